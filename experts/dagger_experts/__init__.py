@@ -1,0 +1,1 @@
+"""Experts for the built-in simulator."""

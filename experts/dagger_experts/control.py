@@ -1,0 +1,40 @@
+"""The control laws that the scripted experts share."""
+
+import math
+
+from dagger_envs.car import BRAKES, DRAG, REAR_AXLE, full_lock, full_throttle
+from dagger_envs.jit import Array, Record, clip, kernel
+from dagger_envs.road import SPACING, curvature_at
+
+
+@kernel
+def steer_to(car: Record, road: Array, offset: float, lookahead: float) -> float:
+    """Follow the road at `offset`: its curvature fed forward, and PD feedback on the sideways error.
+
+    The error closes over about `lookahead` seconds.
+    """
+    bend = curvature_at(road, car.station + 0.5 + 0.1 * car.speed)
+    bend /= max(1 - bend * car.offset, 0.4)
+    reach = 2.0 + lookahead * car.speed
+    approach = clip((offset - car.offset) / reach, -0.7, 0.7)
+    # In a steady bend the nose points outwards of the path, by the slip angle of the bicycle model.
+    course = car.drift + REAR_AXLE * bend
+    return clip((bend + 3.0 / reach * (approach - course)) / full_lock(car.speed), -1.0, 1.0)
+
+
+@kernel
+def pedal_to(car: Record, speed: float, gain: float) -> float:
+    """Proportional speed control, with drag fed forward."""
+    push = gain * (speed - car.speed) + DRAG * car.speed**2
+    return clip(push / (full_throttle(car.speed) if push > 0 else BRAKES), -1.0, 1.0)
+
+
+@kernel
+def bend_speed(road: Array, station: float, top: float, cornering: float, braking: float) -> float:
+    """The highest speed from which every bend ahead can be met, within the two accelerations."""
+    squared = top * top
+    first = int(station / SPACING + 1)
+    for k in range(first - 1, first + int(squared / (2 * braking) / SPACING)):
+        bend = max(abs(road[k if k < len(road) else k % len(road)].curvature), 1e-4)
+        squared = min(squared, cornering / bend + 2 * braking * max(k * SPACING - station - 4.0, 0.0))
+    return math.sqrt(squared)
