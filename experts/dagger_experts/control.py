@@ -2,7 +2,7 @@
 
 import math
 
-from dagger_envs.car import BRAKES, DRAG, REAR_AXLE, full_lock, full_throttle
+from dagger_envs.car import BRAKES, DRAG, REAR_AXLE, WIDTH, full_lock, full_throttle
 from dagger_envs.jit import Array, Record, clip, kernel
 from dagger_envs.road import SPACING, curvature_at
 
@@ -38,3 +38,15 @@ def bend_speed(road: Array, station: float, top: float, cornering: float, brakin
         bend = max(abs(road[k if k < len(road) else k % len(road)].curvature), 1e-4)
         squared = min(squared, cornering / bend + 2 * braking * max(k * SPACING - station - 4.0, 0.0))
     return math.sqrt(squared)
+
+
+@kernel
+def passing_side(car: Record, other: Record, gap: float, half_width: float) -> float:
+    """1 to pass on the right of `other`, -1 on its left.
+
+    That is the side of the road's middle, unless the car is already on the other and too near to cross.
+    """
+    outwards = math.copysign(1.0, other.offset)
+    fits = half_width - abs(other.offset) > 1.5 * WIDTH + 0.3
+    outside = outwards * (car.offset - other.offset) > 0.6 + 0.1 * max(gap, 0.0)
+    return outwards if fits and outside else -outwards

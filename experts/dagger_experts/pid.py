@@ -1,78 +1,94 @@
-"""A rule-based driver: it tracks a line, plans its speed for the bends ahead, and passes or follows cars."""
+"""A rule-based driver: it tracks a line, plans its speed for the bends ahead, and passes or follows cars.
+
+Its rules blend into each other instead of switching, because a small network has to learn them.
+"""
 
 import math
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from dagger_envs.car import LENGTH, WIDTH
 from dagger_envs.jit import Array, Record, clip, kernel
 from dagger_envs.road import ahead_by
-from dagger_experts.control import bend_speed, pedal_to, steer_to
+from dagger_envs.sensors import BEHIND, RANGE
+from dagger_experts.control import bend_speed, passing_side, pedal_to, steer_to
+from dagger_experts.scripted import Scripted
+
+MOVE_OVER = 42.0  # m before meeting a car, at which the line is half-way to passing it
+BLEND = 2.5  # m nearer that makes one car count e times as much as another
+OVERTAKING = 8.0  # m/s that it expects to gain on a moving car
+STANDOFF = 7.0  # m left behind a car that it waits for: room to pull out, as it has no reverse
+CREEP = 3.0  # m/s at which it closes on a car while pulling out
+SPEED_PER_CLEARANCE = 14.0  # m/s faster past a car for each metre between them
+PEDAL_GAIN = 2.0  # m/s² for each m/s of error
 
 
 class Style(NamedTuple):
     speed: float = 18.0  # m/s on a straight
     cornering: float = 5.0  # m/s² sideways
     braking: float = 4.0  # m/s² planned for
-    clearance: float = 1.4  # m beside a car that it passes
+    clearance: float = 1.4  # m beside a car that it passes, where the road has room
     lookahead: float = 0.55  # s over which it corrects its line
 
 
-class PID:
-    """The `pid` expert. Its keyword arguments are `Style`'s. It has no memory, so any state gets a fair label."""
-
-    batched = True
+class PID(Scripted):
+    """The `pid` expert. Its keyword arguments are `Style`'s."""
 
     def __init__(self, **style: float) -> None:
-        self.style = tuple(map(float, Style(**style)))
-
-    def __call__(self, env: Any, rows: Array) -> Array:
-        world = env.world
-        actions = np.empty((len(rows), 2), np.float32)
-        _drive(actions, rows, world.cars, world.traffic, world.atlas.points, world.atlas.bounds, self.style)
-        return actions
+        super().__init__(_drive, Style(), style)
 
 
 @kernel
 def _drive(
     actions: Array, rows: Array, cars: Array, traffic: Array, points: Array, bounds: Array, settings: Any
 ) -> None:
-    style = Style(*settings)
     for i, row in enumerate(rows):
-        car, others = cars[row], traffic[row]
+        car = cars[row]
         road = points[bounds[car.road] : bounds[car.road + 1]]
-        line = _line(car, others, road, style.clearance)
-        speed = bend_speed(road, car.station, style.speed, style.cornering, style.braking)
-        speed /= 1 + 2 * car.drift**2 + 0.02 * max(abs(car.offset) - 2.0, 0.0) ** 2
-        for other in others:
-            speed = min(speed, _speed_behind(car, other, road, line, style.braking))
-        actions[i, 0] = steer_to(car, road, line, style.lookahead)
-        actions[i, 1] = pedal_to(car, speed, 2.0)
+        actions[i, 0], actions[i, 1] = act(car, traffic[row], road, Style(*settings))
+
+
+@kernel
+def act(car: Record, others: Array, road: Array, style: Style) -> tuple[float, float]:
+    half_width = float(road[car.point].half_width)
+    line = _line(car, others, road, style.clearance)
+    speed = bend_speed(road, car.station, style.speed, style.cornering, style.braking)
+    speed /= 1 + 2 * car.drift**2 + 0.02 * max(abs(car.offset) - 2.0, 0.0) ** 2  # slowly, when astray
+    for other in others:
+        gap = ahead_by(road, car.station, other.station)
+        if -BEHIND < gap < RANGE:
+            side = passing_side(car, other, gap, half_width)
+            speed = min(speed, _speed_behind(car, other, gap, side, line, style.braking))
+    return steer_to(car, road, line, style.lookahead), pedal_to(car, speed, PEDAL_GAIN)
 
 
 @kernel
 def _line(car: Record, others: Array, road: Array, clearance: float) -> float:
-    """The offset to drive at: beside the next car that it has not yet passed, or else the middle."""
-    nearest, line = 45.0, 0.0
+    """The offset to drive at: beside the car that it will meet first, or else the middle."""
+    half_width = float(road[car.point].half_width)
+    line, total = 0.0, 1.0  # the middle has weight 1
     for other in others:
         gap = ahead_by(road, car.station, other.station)
-        if -LENGTH - 0.2 * other.speed - 0.3 < gap < nearest:
-            nearest = gap
-            line = other.offset - math.copysign(WIDTH + clearance, other.offset)
-    return line * clip((45.0 - nearest) / 15.0, 0.0, 1.0)
+        if -BEHIND < gap < RANGE:
+            side = passing_side(car, other, gap, half_width)
+            spare = half_width - side * other.offset - 1.5 * WIDTH  # m to share between the car and the edge
+            meeting = gap * (1 + other.speed / OVERTAKING)
+            # A car fades as it drops behind; later if it moves, as it may catch up.
+            fade = clip((gap + BEHIND) / (BEHIND - 1.0 - 0.3 * other.speed), 0.0, 1.0)
+            weight = math.exp((fade * MOVE_OVER - max(meeting, 0.0)) / BLEND)
+            line += weight * fade * (other.offset + side * (WIDTH + min(clearance, 0.55 * spare)))
+            total += weight
+    return line / total
 
 
 @kernel
-def _speed_behind(car: Record, other: Record, road: Array, line: float, braking: float) -> float:
-    """The speed at which it can still stop behind `other`, raised by as much as it is clear of it sideways."""
-    gap = ahead_by(road, car.station, other.station)
-    if not 0 < gap < 50.0:
-        return 99.0
-    side = -math.copysign(1.0, other.offset)
-    clear = side * (car.offset - other.offset) - WIDTH
-    passing = side * (line - other.offset) > WIDTH
-    room = gap - LENGTH - (1.0 if passing else 7.0)
-    if not passing:
-        clear = min(clear, 0.0) if gap > LENGTH else clear
-    return other.speed + math.copysign(math.sqrt(2 * braking * abs(room)), room) * (room > 0 or clear < 0.3) + 14.0 * max(clear - 0.2, 0.0)
+def _speed_behind(car: Record, other: Record, gap: float, side: float, line: float, braking: float) -> float:
+    """The speed from which it can still wait behind `other`, raised as it gets clear of it."""
+    room = gap - LENGTH - STANDOFF + 0.5 * other.speed  # a moving car makes room by itself
+    # The braking curve, with a straight foot: a square root is infinitely steep at 0.
+    closing = math.sqrt(2 * braking * max(room, 0.0) + 4.0) - 2.0 + clip(room, -1.0, 0.0)
+    planned = side * (line - other.offset) - WIDTH  # m between the two, once it is on its line
+    present = side * (car.offset + 0.3 * car.speed * car.drift - other.offset) - WIDTH
+    pulling_out = (CREEP + 1.0) * clip(1 + planned / WIDTH, 0.0, 1.0)
+    clear = SPEED_PER_CLEARANCE * max(min(planned, present) - 0.2, 0.0)
+    alongside = 3.0 * max(LENGTH / 2 - gap, 0.0)  # braking no longer helps
+    return float(other.speed + max(closing, pulling_out - 1.0) + clear + alongside)
