@@ -6,6 +6,8 @@ from dagger_envs.car import BRAKES, DRAG, REAR_AXLE, WIDTH, full_lock, full_thro
 from dagger_envs.jit import Array, Record, clip, kernel
 from dagger_envs.road import SPACING, curvature_at
 
+EARLY = 8.0  # m before a bend at which to be at its speed, since the pedal lags
+
 
 @kernel
 def steer_to(car: Record, road: Array, offset: float, lookahead: float) -> float:
@@ -33,10 +35,13 @@ def pedal_to(car: Record, speed: float, gain: float) -> float:
 def bend_speed(road: Array, station: float, top: float, cornering: float, braking: float) -> float:
     """The highest speed from which every bend ahead can be met, within the two accelerations."""
     squared = top * top
-    first = int(station / SPACING + 1)
-    for k in range(first - 1, first + int(squared / (2 * braking) / SPACING)):
+    sight = EARLY + squared / (2 * braking)
+    for k in range(int(station / SPACING) - 4, int((station + sight) / SPACING)):
+        ahead = k * SPACING - station
+        # A bend lets go gradually once it is behind, so that the pedal does not jump.
+        distance = max(ahead - EARLY, -2 * ahead, 0.0)
         bend = max(abs(road[k if k < len(road) else k % len(road)].curvature), 1e-4)
-        squared = min(squared, cornering / bend + 2 * braking * max(k * SPACING - station - 4.0, 0.0))
+        squared = min(squared, cornering / bend + 2 * braking * distance)
     return math.sqrt(squared)
 
 

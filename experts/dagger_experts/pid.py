@@ -19,7 +19,8 @@ OVERTAKING = 8.0  # m/s that it expects to gain on a moving car
 STANDOFF = 7.0  # m left behind a car that it waits for: room to pull out, as it has no reverse
 CREEP = 3.0  # m/s at which it closes on a car while pulling out
 SPEED_PER_CLEARANCE = 14.0  # m/s faster past a car for each metre between them
-PEDAL_GAIN = 2.0  # m/s² for each m/s of error
+PEDAL_GAIN = 1.0  # m/s² for each m/s of error; higher makes the pedal jumpy, and hard to learn
+LEAD = 0.5  # s by which it brakes early for a car, since so soft a pedal lags
 
 
 class Style(NamedTuple):
@@ -83,7 +84,8 @@ def _line(car: Record, others: Array, road: Array, clearance: float) -> float:
 @kernel
 def _speed_behind(car: Record, other: Record, gap: float, side: float, line: float, braking: float) -> float:
     """The speed from which it can still wait behind `other`, raised as it gets clear of it."""
-    room = gap - LENGTH - STANDOFF + 0.5 * other.speed  # a moving car makes room by itself
+    standoff = STANDOFF - 0.5 * other.speed  # a moving car makes room by itself
+    room = gap - LENGTH - standoff - LEAD * (car.speed - other.speed)
     # The braking curve, with a straight foot: a square root is infinitely steep at 0.
     closing = math.sqrt(2 * braking * max(room, 0.0) + 4.0) - 2.0 + clip(room, -1.0, 0.0)
     planned = side * (line - other.offset) - WIDTH  # m between the two, once it is on its line
