@@ -24,7 +24,7 @@ _FINE = 0.5  # m between points while the line is worked on
 
 
 def circuit(path: str | os.PathLike[str], scale: float | None = None) -> Atlas:
-    """The circuit in a CSV file, with every length multiplied by `scale`. A `ValueError` says why it is none."""
+    """The circuit in a CSV file, with every length multiplied by `scale`, or else a `ValueError`."""
     if scale is not None and not (isinstance(scale, Real) and 0 < scale < math.inf):
         raise ValueError(f"track_scale is {scale!r}, but must be a positive number.")
     file = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises on an unknown user)
@@ -51,12 +51,12 @@ def circuit(path: str | os.PathLike[str], scale: float | None = None) -> Atlas:
 
 @lru_cache(maxsize=32)
 def _load(file: Path, version: tuple[int, int], scale: float | None) -> tuple[Atlas, float]:
-    """The road, and the scale that it has. `version` only keeps an edited file from being found in the cache."""
+    """The road and its scale. `version` only keeps an edited file from being found in the cache."""
     survey = _loop(read(file))
     scale = _scale(survey, scale)
     origin = np.round(survey.centre.mean() * scale)
     centre = survey.centre * scale - origin
-    # Each row below is carried along as the line is resampled.
+    # A track's rows, which are resampled together: place, right width, left width and line in the file.
     track = _spline(np.array([centre, survey.right * scale, survey.left * scale, survey.line]))
     track[:3] = [_blur(row, SMOOTHING / _FINE) for row in track[:3]]
     track[0] += 1j * _tangents(track[0]) * _blur(track[2] - track[1], SMOOTHING / _FINE) / 2
@@ -99,7 +99,7 @@ def _scale(survey: Survey, scale: float | None) -> float:
         raise Fault("the road has no width there.", survey.line[widths.argmin()])
     if lap < 4 * typical:
         raise Fault(
-            f"the lap is {lap:.3g} long but {typical:.3g} wide. Give x, y and the widths in metres, not in degrees."
+            f"the lap is {lap:.3g} long but {typical:.3g} wide. Give x and y in metres, not in degrees."
         )
     if scale is None:
         scale = MODEL_SCALE if typical < MODEL_WIDTH and lap < MODEL_LAP else 1.0
@@ -114,7 +114,8 @@ def _scale(survey: Survey, scale: float | None) -> float:
         )
     if narrowest * scale < NARROWEST - 1e-9:
         raise Fault(
-            f"{scaled}the road is {narrowest * scale:.3g} m wide, and passing a car takes {NARROWEST:g} m. {advice}",
+            f"{scaled}the road is {narrowest * scale:.3g} m wide, and passing a car takes "
+            f"{NARROWEST:g} m. {advice}",
             survey.line[widths.argmin()],
         )
     if lap * scale < SHORTEST:
@@ -123,7 +124,7 @@ def _scale(survey: Survey, scale: float | None) -> float:
 
 
 def _tangents(line: Array) -> Array:
-    """Unit directions. The longer of a point's two chords counts for more, so a long straight stays straight."""
+    """Unit directions. The longer of a point's two chords counts for more, so straights stay straight."""
     direction: Array = np.exp(1j * np.angle(np.roll(line, -1) - np.roll(line, 1)))
     return direction
 
@@ -181,7 +182,7 @@ def _unfolded(middle: Array, half_width: Array) -> Array:
     """Half-widths cut back where a bend is so tight that its inside edge would run over itself."""
     across = _tangents(middle).conj()
     bend = np.full(len(middle), 1e-6)
-    # Of the circles that touch the line at a point and pass through another nearby, the smallest bounds its width.
+    # A point's room is the smallest circle that touches the line there and passes through a point nearby.
     for shift in (*range(-25, 0), *range(1, 26)):
         chord = (np.roll(middle, shift) - middle) * across
         bend = np.maximum(bend, 2 * np.abs(chord.imag) / (np.abs(chord) ** 2 + 1e-9))

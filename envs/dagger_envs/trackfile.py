@@ -3,6 +3,7 @@
 import csv
 import math
 import re
+import unicodedata
 from pathlib import Path
 from statistics import median_low
 from typing import NamedTuple
@@ -11,7 +12,7 @@ import numpy as np
 
 from dagger_envs.jit import Array
 
-MOST_BYTES = 10_000_000
+MOST_BYTES, MOST_LINES = 10_000_000, 100_000
 COLUMNS = ("x", "y", "right width", "left width")
 FORMAT = "A track has the columns x_m, y_m, w_tr_right_m, w_tr_left_m."
 
@@ -19,6 +20,8 @@ _WORDS = ({"x", "east", "easting"}, {"y", "north", "northing"}, {"right", "r", "
 _METRES = {"mm": 0.001, "cm": 0.01, "km": 1000.0, "ft": 0.3048, "feet": 0.3048}  # in a unit of the header
 _SEPARATORS = ";\t|, "
 _NUMERIC = re.compile(r"[-+]?[.,]?\d+([.,]\d+)*\.?(e[-+]?\d+)?", re.IGNORECASE)
+_COMMENT = re.compile(r"```|#(?!N/A|[A-Z/0]+[!?])")  # "#DIV/0!" is a spreadsheet's broken cell
+_SPARE = re.compile(r"(?<=\d) (?=\d{3}\b)|(?<=\d) ?m$")  # as in "1 200 m"
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
 
 
@@ -47,7 +50,7 @@ class Fault(Exception):
 def read(path: Path) -> Survey:
     lines = _lines(path)
     filled = [(n, text) for n, text in enumerate(lines, 1) if text.strip(_SEPARATORS + '"')]
-    body = [(n, text) for n, text in filled if not text.lstrip(_SEPARATORS + '"').startswith("#")]
+    body = [(n, text) for n, text in filled if not _COMMENT.match(text.lstrip(_SEPARATORS + '"'))]
     sample = [text for _, text in body[:: len(body) // 20 + 1] if re.search(r"\d", text)]
     separator = max(_SEPARATORS, key=lambda mark: sum(len(_numeric(_split(text, mark))) for text in sample))
     counts = [count for text in sample if (count := len(_numeric(_split(text, separator)))) > 1]
@@ -79,7 +82,9 @@ def _lines(path: Path) -> list[str]:
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise Fault("it holds binary data, not UTF-8 text. Save it as 'CSV UTF-8'.", line)
-    lines = text.replace("\N{MINUS SIGN}", "-").replace("\N{NO-BREAK SPACE}", " ").split("\n")
+    lines = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-").split("\n")
+    if len(lines) - (not lines[-1]) > MOST_LINES:
+        raise Fault(f"it has more than {MOST_LINES:,} lines, the limit. A point every 5 m is enough.")
     for n, content in enumerate(lines, 1):
         if len(content) > csv.field_size_limit():
             raise Fault(f"it is too long for a row of a table. {FORMAT}", n)
@@ -87,14 +92,13 @@ def _lines(path: Path) -> list[str]:
 
 
 def _split(text: str, separator: str) -> list[str]:
+    text = text.partition(" # ")[0]
     if separator == " ":
         text = text.replace("\t", " ").strip()
-    cells = [
-        cell.strip() for cell in next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
-    ]
-    while cells and (not cells[-1] or cells[-1].startswith("#")):
+    cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
+    while cells and not cells[-1].strip():
         cells.pop()
-    return cells
+    return [_SPARE.sub("", cell.strip()) for cell in cells]
 
 
 def _numeric(cells: list[str]) -> list[int]:
@@ -103,7 +107,7 @@ def _numeric(cells: list[str]) -> list[int]:
 
 
 def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    return re.findall(r"right|left|width|[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
 def _matches(cells: list[str]) -> list[list[int]]:
@@ -115,7 +119,8 @@ def _header(above: list[tuple[int, str]], separator: str) -> Row | None:
     """The line above the data that names most columns. A spreadsheet may leave it with other separators."""
     best, most = None, 1
     for line, text in reversed(above[-100:]):
-        names = re.sub(r" +(?=[(\[])", "", text.replace("#", "", 1) if text.lstrip(' "')[0] == "#" else text)
+        # Close up names such as "left width (m)", in case spaces part the columns.
+        names = re.sub(r"(?i)(right|left) width|width (right|left)| +(?=[(\[])|#", r"\1\2", text)
         for mark in dict.fromkeys(separator + _SEPARATORS.strip(" ")):
             cells = _split(names, mark)
             if (named := len({found[0] for found in _matches(cells) if found})) > most:
