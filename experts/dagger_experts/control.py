@@ -27,15 +27,20 @@ def steer_to(car: Record, road: Array, offset: float, lookahead: float) -> float
 @kernel
 def pedal_to(car: Record, speed: float, gain: float) -> float:
     """Proportional speed control, with drag fed forward."""
-    push = gain * (speed - car.speed) + DRAG * car.speed**2
-    return clip(push / (full_throttle(car.speed) if push > 0 else BRAKES), -1.0, 1.0)
+    return pedal_for(gain * (speed - car.speed) + DRAG * car.speed**2, car.speed)
+
+
+@kernel
+def pedal_for(push: float, speed: float) -> float:
+    """The pedal that gives an acceleration of `push`, before drag."""
+    return clip(push / (full_throttle(speed) if push > 0 else BRAKES), -1.0, 1.0)
 
 
 @kernel
 def bend_speed(road: Array, station: float, top: float, cornering: float, braking: float) -> float:
     """The highest speed from which every bend ahead can be met, within the two accelerations."""
     squared = top * top
-    sight = EARLY + squared / (2 * braking)
+    sight = min(EARLY + squared / (2 * braking), len(road) * SPACING)
     for k in range(int(station / SPACING) - 4, int((station + sight) / SPACING)):
         ahead = k * SPACING - station
         # A bend lets go gradually once it is behind, so that the pedal does not jump.

@@ -90,7 +90,7 @@ def _speed_behind(car: Record, other: Record, gap: float, side: float, line: flo
     closing = math.sqrt(2 * braking * max(room, 0.0) + 4.0) - 2.0 + clip(room, -1.0, 0.0)
     planned = side * (line - other.offset) - WIDTH  # m between the two, once it is on its line
     present = side * (car.offset + 0.3 * car.speed * car.drift - other.offset) - WIDTH
-    pulling_out = (CREEP + 1.0) * clip(1 + planned / WIDTH, 0.0, 1.0)
+    pulling_out = clip(5.0 * (planned - 0.2), -1.0, CREEP)  # m/s, only if its line leads past
     clear = SPEED_PER_CLEARANCE * max(min(planned, present) - 0.2, 0.0)
     alongside = 3.0 * max(LENGTH / 2 - gap, 0.0)  # braking no longer helps
-    return float(other.speed + max(closing, pulling_out - 1.0) + clear + alongside)
+    return float(other.speed + max(closing, pulling_out) + clear + alongside)

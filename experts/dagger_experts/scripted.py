@@ -1,6 +1,5 @@
 """What the scripted experts share: checked settings, and one kernel call for a batch of cars."""
 
-import math
 from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any, NamedTuple
@@ -8,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dagger_envs.jit import Array, kernel
+
+LEAST, MOST = 0.01, 100.0  # of any setting; far outside, the kernels' arithmetic overflows
 
 
 class Scripted:
@@ -22,8 +23,8 @@ class Scripted:
         for name, value in changes.items():
             if name not in known:
                 raise TypeError(f"{expert} has no setting {name!r}. Its settings are {', '.join(known)}.")
-            if not isinstance(value, Real) or not 0 < value < math.inf:
-                raise ValueError(f"{expert}'s {name} is {value!r}, but must be a number above 0.")
+            if not isinstance(value, Real) or not LEAST <= float(value) <= MOST:
+                raise ValueError(f"{expert}'s {name} is {value!r}, but must be from {LEAST:g} to {MOST:g}.")
         # Numba recognises a plain tuple several times faster than a named one.
         self._drive, self._settings = drive, tuple(map(float, {**known, **changes}.values()))
 
