@@ -31,9 +31,7 @@ def circuit(path: str | os.PathLike[str], scale: float | None = None) -> Atlas:
     try:
         if not file.is_file():
             cause = "it is a folder" if file.is_dir() else "there is no such file"
-            raise Fault(
-                f"{cause}. A track is one CSV file, or 'train' or 'test', the generated sets of roads."
-            )
+            raise Fault(f"{cause}. A track is one CSV file, or 'train' or 'test', the generated sets of roads.")
         status = file.stat()
         atlas, used = _load(file.resolve(), (status.st_mtime_ns, status.st_size), scale)
     except OSError as error:
@@ -98,9 +96,7 @@ def _scale(survey: Survey, scale: float | None) -> float:
     if narrowest < 1e-6:
         raise Fault("the road has no width there.", survey.line[widths.argmin()])
     if lap < 4 * typical:
-        raise Fault(
-            f"the lap is {lap:.3g} long but {typical:.3g} wide. Give x and y in metres, not in degrees."
-        )
+        raise Fault(f"the lap is {lap:.3g} long but {typical:.3g} wide. Give x and y in metres, not in degrees.")
     if scale is None:
         scale = MODEL_SCALE if typical < MODEL_WIDTH and lap < MODEL_LAP else 1.0
     scaled = f"at track_scale={scale:g} " if scale != 1 else ""
@@ -114,8 +110,7 @@ def _scale(survey: Survey, scale: float | None) -> float:
         )
     if narrowest * scale < NARROWEST - 1e-9:
         raise Fault(
-            f"{scaled}the road is {narrowest * scale:.3g} m wide, and passing a car takes "
-            f"{NARROWEST:g} m. {advice}",
+            f"{scaled}the road is {narrowest * scale:.3g} m wide, and passing a car takes {NARROWEST:g} m. {advice}",
             survey.line[widths.argmin()],
         )
     if lap * scale < SHORTEST:
@@ -134,9 +129,7 @@ def _spline(track: Array) -> Array:
     change = np.roll(track, -1, axis=1) - track
     chord, tangent = change[0], _tangents(track[0])
     ends = np.append(0, np.cumsum(np.abs(chord)))
-    at = np.interp(
-        np.linspace(0, ends[-1], round(ends[-1] / _FINE), endpoint=False), ends, np.arange(len(ends))
-    )
+    at = np.interp(np.linspace(0, ends[-1], round(ends[-1] / _FINE), endpoint=False), ends, np.arange(len(ends)))
     k, t = at.astype(int), at % 1
     fine: Array = track[:, k] + t * change[:, k]
     leaving, arriving = tangent * np.abs(chord) - chord, np.roll(tangent, -1) * np.abs(chord) - chord
@@ -173,9 +166,7 @@ def _eased(track: Array) -> Array:
         line = int(track[3, turn.argmax()].real)
         track[0] += np.minimum(3 * _blur(sharp, 2.0), 1) * (_blur(track[0], 1.0) - track[0])
         track = _even(track, SPACING)
-    raise Fault(
-        "the path doubles back on itself there. Give the points in driving order, round one lap.", line
-    )
+    raise Fault("the path doubles back on itself there. Give the points in driving order, round one lap.", line)
 
 
 def _unfolded(middle: Array, half_width: Array) -> Array:

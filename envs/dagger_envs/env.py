@@ -35,7 +35,7 @@ class _View:
 
     def _start(self, rows: Array, seeds: Sequence[int | None], rng: np.random.Generator) -> None:
         streams = self.world.cars["random"]
-        for row in np.flatnonzero(rows):
+        for row in np.flatnonzero(rows).tolist():
             if (seed := seeds[row]) is not None:
                 streams[row] = np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]
             elif not streams[row]:
@@ -62,9 +62,7 @@ class DriveEnv(_View, gym.Env[Array, Array]):
         self.observation_space, self.action_space = _box(sensors.SIZE), _box(2)
         self._step = np.array([rules.STEP])
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Array, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=seed)
         self._start(np.array([True]), [seed], self.np_random)
         return self.world.obs[0].copy(), self._info()

@@ -150,9 +150,7 @@ def _unnamed(rows: list[Row]) -> list[int]:
     columns = max(found, key=lambda each: (found.count(each), len(each)))
     line = sample[found.index(columns)].line
     if len(columns) < 4:
-        raise Fault(
-            f"it has {len(columns)} numbers, so a width is missing, as in a race line. {FORMAT}", line
-        )
+        raise Fault(f"it has {len(columns)} numbers, so a width is missing, as in a race line. {FORMAT}", line)
     if len(columns) > 4:
         raise Fault(
             f"it has {len(columns)} numbers, and no header says which are meant. Add a header or, "
@@ -208,9 +206,7 @@ def _number(cell: str, marks: set[str], column: str, line: int) -> float:
     except ValueError:
         value = math.nan
     if not math.isfinite(value):
-        raise Fault(
-            f"the {column} is {repr(cell[:40]) if cell else 'empty'}, but must be a finite number.", line
-        )
+        raise Fault(f"the {column} is {repr(cell[:40]) if cell else 'empty'}, but must be a finite number.", line)
     if value < 0 and column.endswith("width"):
         raise Fault(f"the {column} is {cell}, but a width is a distance and cannot be negative.", line)
     return value

@@ -8,6 +8,7 @@ import numpy as np
 
 from dagger_envs import rules, sensors
 from dagger_envs.car import CAR
+from dagger_envs.circuit import circuit
 from dagger_envs.generate import SETS, generated
 from dagger_envs.jit import Array
 from dagger_envs.road import SPACING, Atlas
@@ -96,6 +97,4 @@ def _atlas(track: str | os.PathLike[str], scale: float | None) -> Atlas:
         if scale is not None:
             raise ValueError("track_scale applies to a track from a file, not to generated roads.")
         return generated(track)
-    from dagger_envs.circuit import circuit  # SciPy is slow to import
-
     return circuit(track, scale)

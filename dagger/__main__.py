@@ -1,0 +1,3 @@
+from dagger.cli import main
+
+raise SystemExit(main())

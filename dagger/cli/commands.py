@@ -1,0 +1,67 @@
+"""Each command: from a file or run, and the flags given, to a result."""
+
+import zlib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import dagger
+from dagger.cli import flags
+from dagger.config import FREE, Config, Task
+from dagger.errors import DaggerError
+
+
+class Result(NamedTuple):
+    text: str
+    value: Any  # for --json
+    status: int = 0
+
+
+def train(file: Path | None, given: dict[str, Any]) -> Result:
+    """Teach a policy. With no arguments: the built-in env and expert."""
+    from dagger.folder import default_name
+
+    settings = flags.over(flags.read(file), given)
+    config = Config.of(**settings)
+    # The same command finds its run again, and one that would learn something else gets another folder.
+    own = {
+        name: value
+        for name, value in config.model_dump(exclude_defaults=True).items()
+        if FREE not in Config.model_fields[name].metadata and name not in ("method", "seed")
+    }
+    out = config.out or Path(f"{default_name(config)}{f'-{zlib.crc32(repr(own).encode()):08x}' * bool(own)}")
+    run = dagger.train(**settings | {"out": out})
+    value = {"out": str(out), "best_round": run.best_round, "history": run.history}
+    return Result(f"Saved in {out}. To score it: dagger eval {out}", value)
+
+
+def evaluate(path: Path | None, given: dict[str, Any]) -> Result:
+    """Score a run's policy, unaided, or an expert."""
+    if (path is None) == ("expert" not in given):
+        raise DaggerError("Name either a run's folder, as in: dagger eval runs/drive-dagger-0, or an --expert.")
+    run = dagger.load(path) if path else None
+    settings = flags.over(_task_of(run, given) if run else {}, given)
+    result = dagger.evaluate(run.policy if run else settings.pop("expert"), **settings)
+    video = f"\nThe first episode is in {given['video']}." if "video" in given else ""
+    return Result(f"{result}{video}", result.as_dict())
+
+
+def _task_of(run: "dagger.Run", given: dict[str, Any]) -> dict[str, Any]:
+    """How the run made its env and judged episodes, unless the flags name another env."""
+    if given.get("env", run.settings["env"]) != run.settings["env"]:
+        return {}
+    task = {name: run.settings[name] for name in ("env", "env_kwargs", "success", "failure", "max_episode_steps")}
+    for name in run.about["unnamed"]:
+        if name in task and name not in given:
+            raise DaggerError(
+                f"The run's {name} was given in Python, in a form that no name leads back to. Pass "
+                f"--{name.replace('_', '-')}, or call dagger.evaluate from Python."
+            )
+    return task
+
+
+def check(file: Path | None, given: dict[str, Any]) -> Result:
+    """Try an env and an expert for a few seconds, and say what to fix."""
+    settings = flags.over(flags.read(file), given)
+    Config.of(**settings)
+    report = dagger.check(**{name: value for name, value in settings.items() if name in Task.model_fields})
+    return Result(str(report), report.as_dict(), 2 if report.faults else 0)

@@ -1,0 +1,78 @@
+"""Settings from flags and from a TOML file."""
+
+import argparse
+import json
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from dagger.config import Task
+from dagger.errors import DaggerError, unknown
+
+
+def add(parser: argparse.ArgumentParser, model: type[Task]) -> None:
+    for name, field in model.model_fields.items():
+        how: dict[str, Any] = {"metavar": "X"}
+        meaning = field.description or ""
+        if field.annotation is bool:
+            how = {"action": argparse.BooleanOptionalAction}
+        elif isinstance(field.default, dict):
+            how, meaning = {"metavar": "JSON", "action": "append"}, f"{meaning}; or KEY=VALUE, repeated"
+        elif isinstance(field.default, list):
+            how = {"metavar": "KEY", "nargs": "+", "action": "extend"}
+        if field.default not in (None, {}, []):
+            meaning += f" (default: {field.default})"
+        parser.add_argument(_flag(name), default=argparse.SUPPRESS, help=meaning, **how)
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def refuse(strays: list[str], model: type[Task]) -> None:
+    if strays and strays[0].startswith("-"):
+        raise unknown("flag", strays[0].partition("=")[0], [*map(_flag, model.model_fields), "--json"])
+    if strays:
+        raise DaggerError(f"{strays[0]!r} follows no flag. If it is part of a value, put that value in quotes.")
+
+
+def over(base: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """The flags on top of other settings. Keyword arguments are merged key by key."""
+    settings = base | given
+    for name in {"env_kwargs", "expert_kwargs"} & given.keys():
+        settings[name] = dict(base[name]) if isinstance(base.get(name), dict) else {}
+        for text in given[name]:
+            settings[name] |= _keywords(name, text)
+    return settings
+
+
+def _keywords(name: str, text: str) -> dict[str, Any]:
+    key, equals, value = text.partition("=")
+    is_pair = bool(equals) and key.isidentifier()
+    try:
+        parsed = json.loads({"True": "true", "False": "false", "None": "null"}.get(value, value) if is_pair else text)
+    except ValueError:
+        parsed = value
+    if not is_pair and not isinstance(parsed, dict):
+        raise DaggerError(f"""{_flag(name)} is {text!r}. Give JSON, as '{{"track": "test"}}', or track=test.""")
+    return {key: parsed} if is_pair else parsed
+
+
+def read(path: Path | None) -> dict[str, Any]:
+    if path is None:
+        return {}
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise DaggerError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        advice = f" To resume a run, name it as --out {path}." if path.is_dir() else ""
+        raise DaggerError(f"Cannot read the settings in {path}: {error.strerror}.{advice}") from error
+    except tomllib.TOMLDecodeError as error:
+        raise DaggerError(f'{path} is not valid TOML: {error}. Lines look like: env = "CarRacing-v3"') from error
+    settings: dict[str, Any] = {}
+    for key, value in table.items():
+        if (name := key.lower().replace("-", "_")) in settings:
+            raise DaggerError(f"{path} sets {name} twice.")
+        settings[name] = value
+    return settings

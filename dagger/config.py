@@ -1,0 +1,111 @@
+"""Every setting, once. Keyword arguments, flags and TOML keys all come from these models."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from dagger.errors import DaggerError, unknown
+
+BUILT_IN_ENV = "dagger_envs:Drive-v0"
+FREE = "free"  # marks a setting that may change when a run resumes, since it does not change what is learned
+
+Count = Annotated[int, Field(gt=0)]
+Whole = Annotated[int, Field(ge=0)]
+Amount = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+def setting(default: Any, meaning: str) -> Any:
+    return Field(default, description=meaning)
+
+
+class Task(BaseModel):
+    """What is driven, by whom, and how an episode is judged."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    env: Any = setting(BUILT_IN_ENV, "a Gymnasium id, or module:callable")
+    env_kwargs: dict[str, Any] = setting({}, "the env's keyword arguments")
+    expert: Any = setting(None, "pid (the built-in env's default), mpc, module:name, or an SB3 .zip")
+    expert_kwargs: dict[str, Any] = setting({}, "the expert's keyword arguments")
+    num_envs: Count | None = setting(None, "envs stepped together in each worker")
+    success: str | Callable[..., Any] | None = setting(None, "an info key or module:function, true on success")
+    failure: str | Callable[..., Any] | None = setting(None, "an info key or module:function, true on failure")
+    max_episode_steps: Count | None = setting(None, "ends episodes that would go on for longer")
+    max_errors: Annotated[Whole, FREE] = setting(0, "env crashes and failed expert calls to go on after")
+    seed: Whole = setting(0, "of everything random")
+
+    @classmethod
+    def of(cls, **settings: Any) -> Self:
+        """Validate, with one message for the first mistake. `None` asks for the default."""
+        for name in settings.keys() - cls.model_fields.keys():
+            raise unknown("setting", name, cls.model_fields)
+        try:
+            return cls(**{name: value for name, value in settings.items() if value is not None})
+        except ValidationError as error:
+            first = error.errors()[0]
+            name, reason = str(first["loc"][0]), first["msg"].removeprefix("Value error, ")
+            raise DaggerError(f"{name} is {settings[name]!r}. {reason}.") from None
+
+    @property
+    def teacher(self) -> Any:
+        if self.expert is None and not (isinstance(self.env, str) and self.env == BUILT_IN_ENV):
+            raise DaggerError("This env needs an expert: pass expert=, or --expert module:name.")
+        return "pid" if self.expert is None else self.expert
+
+
+class Trial(Task):
+    """The settings of `evaluate`."""
+
+    episodes: Count | None = setting(None, "how many (200 on the built-in env, else 20)")
+    video: Path | None = setting(None, "a .mp4 or .gif file to hold the first episode")
+
+
+class Config(Task):
+    """The settings of `train`. Those that default to `None` follow from the env: see `defaults.py`."""
+
+    method: str = setting("dagger", "dagger or bc")
+    beta: float | list[float] | str | None = setting(
+        None, "the expert's share of driving: p gives p^round, a list one share a round, linear:N a ramp"
+    )
+    rounds: Annotated[Count | None, FREE] = setting(None, "rounds of collecting and fitting, in all")
+    labels_per_round: Count | None = setting(None, "expert labels that end a round")
+    eval_episodes: Whole | None = setting(None, "validation episodes a round; with 0 the last policy is kept")
+    patience: Whole | None = setting(None, "steps without reward that end a training episode; 0 for never")
+    keep_info: list[str] = setting([], "info keys to keep in the dataset")
+
+    learner: Any = setting(None, "mlp, cnn, or module:factory of your own network")
+    size: Count | None = setting(None, "units in each of a member's two hidden layers")
+    members: Count = setting(3, "of the ensemble")
+    steps: Count | None = setting(None, "gradient steps a round")
+    batch: Count | None = setting(None, "rows a gradient step")
+    rate: Amount | None = setting(None, "the learning rate at the start of each round")
+    network_rate: Amount | None = setting(None, "the same for a network in front of the members")
+    loss: Literal["huber", "mse", "l1"] = setting("huber", "for continuous actions: huber, mse or l1")
+    mirror: bool = setting(True, "learn from mirrored rows too, where the env has mirror()")
+
+    out: Annotated[Path | None, FREE] = setting(None, "the run's folder; naming it again resumes")
+    workers: Annotated[Count, FREE] = setting(1, "processes that collect")
+    device: Annotated[str, FREE] = setting("auto", "where networks run: auto, cpu, cuda, cuda:1")
+    timeout: Annotated[Amount, FREE] = setting(300.0, "seconds without a step after which a worker has hung")
+    checks: Annotated[bool, FREE] = setting(True, "stop on an expert that echoes actions or moves the env")
+    accept_changes: Annotated[bool, FREE] = setting(False, "resume although settings or source have changed")
+    progress: Annotated[bool, FREE] = setting(True, "print a line a round")
+    on_round: Annotated[str | Callable[..., Any] | None, FREE] = setting(
+        None, "module:function, called with the run after each round; returning False stops"
+    )
+
+    @field_validator("beta", mode="before")
+    @classmethod
+    def _numbers_in_text(cls, beta: Any) -> Any:
+        if not isinstance(beta, str) or not re.fullmatch(r"\[?[-\d., ]+]?", beta):
+            return beta
+        shares = [float(share) for share in beta.strip("[]").split(",")]
+        return shares if "," in beta or "[" in beta else shares[0]
+
+    @field_validator("keep_info", mode="before")
+    @classmethod
+    def _one_or_many(cls, keys: Any) -> Any:
+        return [keys] if isinstance(keys, str) else keys

@@ -1,0 +1,1 @@
+"""The dataset on disk. `docs/runs.md` describes the format."""

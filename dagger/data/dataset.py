@@ -1,0 +1,136 @@
+"""Reads a run's parts as one table, memory-mapped."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dagger import spaces
+from dagger.data.parts import Part, Table
+from dagger.data.recorder import INFO
+from dagger.errors import DaggerError, unknown
+from dagger.spaces import Array, Obs, Space
+
+
+class Column:
+    """Chunks that stay on disk until they are indexed, as one array would be."""
+
+    def __init__(self, chunks: list[Array]) -> None:
+        self._chunks, self._bounds = chunks, np.cumsum([0, *map(len, chunks)])
+        self.shape, self.dtype = (int(self._bounds[-1]), *chunks[0].shape[1:]), chunks[0].dtype
+        self.ndim = len(self.shape)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Array]:
+        return (row for chunk in self._chunks for row in chunk)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.concatenate(self._chunks, dtype=dtype, casting="unsafe")
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, tuple):
+            if index[0] is ... or any(np.ndim(part) for part in index[1:]):
+                return np.asarray(self)[index]
+            picked = self[index[0]]
+            return picked[(slice(None),) * (picked.ndim - self.ndim + 1) + index[1:]]
+        rows = np.asarray(range(len(self))[index] if isinstance(index, int) else np.arange(len(self))[index])
+        order = np.argsort(rows.ravel(), kind="stable")
+        wanted = rows.ravel()[order]
+        found = np.empty((rows.size, *self.shape[1:]), self.dtype)
+        cuts = np.searchsorted(wanted, self._bounds)
+        for i in np.flatnonzero(np.diff(cuts)):
+            span = slice(cuts[i], cuts[i + 1])
+            found[order[span]] = self._chunks[i][wanted[span] - self._bounds[i]]
+        return found.reshape(rows.shape + self.shape[1:])
+
+    def __repr__(self) -> str:
+        return f"Column(shape={self.shape}, dtype={self.dtype})"
+
+
+class Dataset:
+    """`dataset[column]` is an array over all steps: by round, then by worker, then in time."""
+
+    def __init__(self, folder: Path, space: Space, parts: list[Part] | None = None) -> None:
+        """`parts` are those already read, which never change once their round is over."""
+        self._folder, self._space = folder, space
+        known = {part.path: part for part in parts or []}
+        found = [known.get(path) or Part(path) for path in folder.glob("round-*.json")]
+        self.parts = sorted(found, key=lambda part: (part.round, part.worker, part.sitting))
+
+    def refreshed(self) -> "Dataset":
+        return Dataset(self._folder, self._space, self.parts)
+
+    @property
+    def _tables(self) -> list[Table]:
+        return [table for part in self.parts for table in part.steps]
+
+    def __len__(self) -> int:
+        return sum(len(table["step"]) for table in self._tables)
+
+    def keys(self) -> list[str]:
+        names = dict.fromkeys(name for table in self._tables for name in table)
+        return ["obs", *(name for name in names if name.partition(".")[0] != "obs")]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.keys())
+
+    def __getitem__(self, name: str) -> Any:
+        if name == "obs":
+            columns = ((leaf, self.column(leaf.name)) for leaf in spaces.leaves(self._space))
+            parts = (column if leaf.plane is not None else np.asarray(column) for leaf, column in columns)
+            return spaces.assemble(self._space, parts)
+        if self._tables and name not in (names := self.keys()):
+            if INFO + name not in names:
+                raise KeyError(str(unknown("column", name, names)))
+            name = INFO + name
+        return self._info(name) if name.startswith(INFO) else np.asarray(self.column(name))
+
+    def column(self, name: str) -> Column:
+        if not (tables := self._tables):
+            raise DaggerError(f"{self._folder} holds no steps yet.")
+        return Column([table[name] for table in tables])
+
+    def observations(self, rows: Array) -> Obs:
+        return spaces.assemble(self._space, (self.column(leaf.name)[rows] for leaf in spaces.leaves(self._space)))
+
+    def of_round(self, round: int, name: str, worker: int | None = None) -> Array:
+        parts = (part for part in self.parts if part.round == round and worker in (None, part.worker))
+        chunks = [table[name] for part in parts for table in part.steps]
+        return np.concatenate(chunks) if chunks else np.zeros(0, int)
+
+    def _info(self, name: str) -> Array:
+        """Numbers as one array, with NaN where the key was missing; anything else as objects."""
+        texts = (text for table in self._tables for text in table.get(name, ["null"] * len(table["step"])))
+        values = json.loads(f"[{','.join(texts)}]")
+        sample = next((value for value in values if value is not None), 0)
+        try:
+            gap = np.full(np.shape(sample), np.nan)
+            array = np.array([gap if value is None else value for value in values])
+            if array.dtype.kind in "biuf":
+                return array
+        except ValueError:  # of differing shapes
+            pass
+        return np.fromiter(values, object)
+
+    @property
+    def episodes(self) -> dict[str, Any]:
+        """A row an episode: its `seed`, `steps`, `return`, `outcome`, last `round`, `teacher`, `final_obs`."""
+        parts = sorted(self.parts, key=lambda part: (part.sitting, part.round))
+        if not (tables := [table for part in parts for table in part.episodes]):
+            raise DaggerError(f"{self._folder} holds no steps yet.")
+        numbers = np.concatenate([table["episode"] for table in tables])
+        latest = len(numbers) - 1 - np.unique(numbers[::-1], return_index=True)[1]
+
+        def column(name: str) -> Any:
+            return Column([table[name] for table in tables])[latest]
+
+        final = (column(f"final_{leaf.name}") for leaf in spaces.leaves(self._space))
+        plain = {name: column(name) for name in tables[0] if not name.startswith("final_")}
+        return plain | {"final_obs": spaces.assemble(self._space, final)}
+
+    def __repr__(self) -> str:
+        return f"Dataset({len(self):,} steps in {self._folder})"

@@ -1,0 +1,101 @@
+"""The settings that follow from the env, so that `env` and `expert` are all that a user must give."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dagger import spaces
+from dagger.config import Config
+from dagger.data.dataset import Dataset
+from dagger.envs.outcomes import CUT_OFF
+from dagger.episodes import LONGEST, Limits
+from dagger.spaces import Space
+
+STEPS_PER_LABEL = 100  # at which a round ends though its gate has asked too seldom
+LEAST_PATIENCE = 100  # steps
+SHORTEST_VALIDATION = 1000  # steps
+
+
+class Facts(NamedTuple):
+    """What a worker finds out by opening its envs."""
+
+    observation_space: Space
+    action_space: Space
+    num_envs: int
+    batched: bool  # the env steps a whole batch in one call, so that steps cost next to nothing
+    restarts_each_round: bool
+    has_time_limit: bool
+    has_mirror: bool
+
+
+class Plan(NamedTuple):
+    """`Config`'s settings of the same names, with none left open."""
+
+    rounds: int
+    labels_per_round: int
+    eval_episodes: int
+    num_envs: int
+    learner: Any
+    size: int
+    members: int
+    steps: int
+    batch: int
+    rate: float
+    network_rate: float
+    loss: str
+    device: str
+
+
+def num_envs(space: Space | None, self_contained: bool) -> int:
+    """`space` is `None` for a native batch. Any unknown env may be a client of an outside simulator."""
+    if space is None:
+        return 32
+    return (2 if spaces.has_images(space) else 8) if self_contained else 1
+
+
+def plan(config: Config, facts: Facts) -> Plan:
+    images = spaces.has_images(facts.observation_space)
+    labels = config.labels_per_round or (2000 if facts.batched and not images else 1000)
+    if facts.restarts_each_round and not config.labels_per_round:
+        labels = max(labels, 200 * facts.num_envs)  # or rounds would see only how episodes begin
+    learner = config.learner or ("cnn" if images else "mlp")
+    chosen = {
+        "rounds": 10,
+        "labels_per_round": labels,
+        "eval_episodes": 1 if images else 100 if facts.batched else 8,
+        "learner": learner,
+        "size": 96,
+        "steps": int(np.clip(labels // (3 if images else 2), 100, 2000)),
+        "batch": 64 if images else 128,
+        "rate": 1e-3 if images else 5e-3,
+        "network_rate": 1e-3 if learner == "cnn" else 3e-4,
+    }
+    given = {name: value for name in Plan._fields if (value := getattr(config, name)) is not None}
+    return Plan(**(chosen | given | {"num_envs": facts.num_envs}))  # type: ignore[arg-type]
+
+
+def training_limits(config: Config, facts: Facts, dataset: Dataset, round: int) -> Limits:
+    """A car has stalled once it has earned nothing for three times as long as the expert ever did.
+
+    Where the expert's own driving in the first round earned nothing, rewards say nothing about stalling.
+    """
+    steps = config.max_episode_steps or (math.inf if facts.has_time_limit else LONGEST)
+    if config.patience is not None or round == 0:
+        return Limits(steps, config.patience or math.inf)
+    episode, reward, drove = (dataset.of_round(0, name) for name in ("episode", "reward", "expert_drove"))
+    if not (earned := reward[(reward > 0) & drove.astype(bool)]).size:
+        return Limits(steps)
+    idle_reward = float(np.median(earned)) / 10
+    order = np.argsort(episode, kind="stable")
+    breaks = (reward[order] > idle_reward) | (np.diff(episode[order], prepend=-1) != 0)
+    longest = np.diff(np.flatnonzero(breaks), append=len(order)).max()
+    return Limits(steps, max(LEAST_PATIENCE, 3 * int(longest)), idle_reward)
+
+
+def validation_limits(config: Config, facts: Facts, episodes: dict[str, Any]) -> Limits:
+    """Where episodes may never end, validation waits twice as long as any that training has seen end."""
+    if config.max_episode_steps or facts.has_time_limit:
+        return Limits(config.max_episode_steps or math.inf)
+    ended = episodes["steps"][(episodes["outcome"] != CUT_OFF) & (episodes["steps"] < LONGEST)]
+    return Limits(min(max(SHORTEST_VALIDATION, 2 * int(ended.max(initial=0))), LONGEST))

@@ -1,0 +1,1 @@
+"""The boundary: whatever env a user brings becomes one `Envs`, and nothing further in knows its kind."""

@@ -1,0 +1,105 @@
+"""A batch of envs whose rows start only when they are told to."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from dagger import spaces
+from dagger.errors import DaggerError
+from dagger.spaces import Array, Obs, Space
+
+UNSEEDED = -1  # the seed of an episode that a vector env started by itself
+
+# Wrappers that change neither observations nor actions, so that the env's own `mirror` still holds.
+_TRANSPARENT = {"TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics", "Monitor"}
+
+
+class Result(NamedTuple):
+    reward: Array
+    terminated: Array
+    truncated: Array
+    crashed: tuple[int, ...] = ()  # rows whose env raised, and was rebuilt
+
+
+class Envs(ABC):
+    """`obs` is replaced, never changed, so it can be kept. An ended row shows its last observation."""
+
+    obs: Obs
+    can_wait = True  # whether a row can sit a step out
+
+    def __init__(self, first: Any, size: int, observation_space: Space, action_space: Space) -> None:
+        if not isinstance(action_space, spaces.PLAIN):
+            raise DaggerError(
+                f"Actions in {action_space} cannot be learned. Wrap the env to take Box, Discrete, "
+                "MultiDiscrete or MultiBinary."
+            )
+        self.size, self.observation_space = size, observation_space
+        self.action_space: Space = action_space
+        self.obs = spaces.blank(observation_space, size)
+        self.fps = float(first.metadata.get("render_fps") or 1)
+        self.has_time_limit = any(isinstance(layer, gym.wrappers.TimeLimit) for layer in layers(first))
+
+    def startable(self, idle: Array) -> Array:
+        """Which of the rows with no episode can start one now."""
+        return idle
+
+    def forget(self) -> None:  # noqa: B027
+        """Every episode under way has been given up."""
+
+    @abstractmethod
+    def start(self, rows: Array, seeds: Array) -> Array:
+        """Begin episodes, and return the seeds that they really got."""
+
+    @abstractmethod
+    def step(self, actions: Array, live: Array) -> Result:
+        """Advance the rows in the mask `live`. Others get no reward and no ending."""
+
+    @abstractmethod
+    def info(self, row: int) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def env(self, row: int) -> Any:
+        """The env, with its wrappers, that holds the row."""
+
+    @abstractmethod
+    def save(self) -> Any:
+        """Plain JSON from which `load` can bring back the episodes under way."""
+
+    @abstractmethod
+    def load(self, saved: Any, rows: Array) -> Array:
+        """Bring back the rows in the mask, and return the mask of those where that was faithful."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def mirror(self) -> Callable[[Obs, Array], tuple[Obs, Array]] | None:
+        """The env's own, unless a wrapper may have changed what observations or actions mean."""
+        for layer in layers(self.env(0)):
+            if callable(mirror := getattr(layer, "mirror", None)):
+                return mirror  # type: ignore[no-any-return]
+            if type(layer).__name__ not in _TRANSPARENT:
+                break
+        return None
+
+    def digest(self, row: int) -> str:
+        return spaces.digest(spaces.take(self.obs, row))
+
+    def _with_rows(self, rows: Any, obs: Obs) -> Obs:
+        def replaced(old: Array, new: Any) -> Array:
+            old = old.copy()
+            old[rows] = new
+            return old
+
+        return spaces.each(replaced, self.obs, obs)
+
+    def _nothing(self) -> Result:
+        return Result(np.zeros(self.size), np.zeros(self.size, bool), np.zeros(self.size, bool))
+
+
+def layers(env: Any) -> list[Any]:
+    """The env's wrappers from the outside in, and then the env itself."""
+    wrapped = isinstance(env, gym.Wrapper | gym.vector.VectorWrapper)
+    return [env, *layers(env.env)] if wrapped else [env]

@@ -1,0 +1,115 @@
+"""Which rows are in an episode, where new ones start, and when they end."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from dagger import spaces
+from dagger.envs.base import Envs, Result
+from dagger.envs.outcomes import CUT_OFF, Judge
+from dagger.spaces import Array, Obs
+
+LONGEST = 10_000  # steps of an episode in an env that declares no limit
+
+
+class Episode(NamedTuple):
+    number: int
+    seed: int
+    steps: int
+    total_reward: float
+    outcome: str
+    final_obs: Obs
+
+
+class Starts(NamedTuple):
+    """Episodes are numbered `next`, `next + stride` and so on, below `stop`."""
+
+    first_seed: int
+    next: int = 0
+    stride: int = 1
+    stop: float = math.inf
+
+
+class Limits(NamedTuple):
+    steps: float = math.inf
+    patience: float = math.inf  # steps in a row with no reward above `idle_reward`
+    idle_reward: float = 0.0
+
+
+class Rows(NamedTuple):
+    """Each row's episode. Arrays are replaced, never changed, so an earlier `Rows` stays true."""
+
+    running: Array
+    number: Array
+    seed: Array
+    steps: Array
+    total_reward: Array
+    idle: Array
+    failed: Array
+
+    @classmethod
+    def empty(cls, size: int) -> "Rows":
+        return cls(*(np.zeros(size, kind) for kind in (bool, int, int, int, float, int, bool)))
+
+    def episode(self, row: int, outcome: str, obs: Obs) -> Episode:
+        last = spaces.each(lambda leaf: np.array(leaf[row]), obs)
+        number, seed, steps = int(self.number[row]), int(self.seed[row]), int(self.steps[row])
+        return Episode(number, seed, steps, float(self.total_reward[row]), outcome, last)
+
+
+class Episodes:
+    def __init__(self, envs: Envs, judge: Judge, starts: Starts, limits: Limits) -> None:
+        self.envs, self.judge, self.starts, self.limits = envs, judge, starts, limits
+        self.abandon()
+
+    def abandon(self) -> None:
+        self.rows = Rows.empty(self.envs.size)
+        self.envs.forget()
+
+    @property
+    def over(self) -> bool:
+        return self.starts.next >= self.starts.stop and not self.rows.running.any()
+
+    def begin(self) -> Array | None:
+        """Start episodes in the rows that have none, and return those rows."""
+        if self.starts.next >= self.starts.stop or np.count_nonzero(self.rows.running) == self.envs.size:
+            return None
+        rows = self.envs.startable(~self.rows.running).nonzero()[0]
+        numbers = self.starts.next + self.starts.stride * np.arange(len(rows))
+        rows, numbers = rows[numbers < self.starts.stop], numbers[numbers < self.starts.stop]
+        if not len(rows):
+            return None
+        seeds = self.envs.start(rows, self.starts.first_seed + numbers)
+        self.rows = Rows(*(column.copy() for column in self.rows))
+        for column, value in zip(self.rows, (True, numbers, seeds, 0, 0.0, 0, False), strict=True):
+            column[rows] = value
+        self.starts = self.starts._replace(next=int(numbers[-1]) + self.starts.stride)
+        return rows
+
+    def advance(self, live: Array, result: Result) -> tuple[Result, dict[int, Episode]]:
+        """Count a step. Returns its result, with our own truncations, and the episodes that it ended, by row."""
+        running, number, seed, steps, total_reward, idle, failed = self.rows
+        steps, limits = steps + live, self.limits
+        spent = steps >= limits.steps
+        if limits.patience < math.inf:
+            idle = (idle + live) * (result.reward <= limits.idle_reward)
+            spent |= idle >= limits.patience
+        if self.judge.watches:
+            failed = failed | [on and bool(self.judge.failed(result, row)) for row, on in enumerate(live)]
+        ending = (result.terminated | result.truncated | spent) & live
+        for row in result.crashed:
+            ending[row] = running[row]
+        self.rows = Rows(running ^ ending, number, seed, steps, total_reward + result.reward, idle, failed)
+        if not len(rows := ending.nonzero()[0]):
+            return result, {}
+        result = result._replace(truncated=result.truncated | (ending & ~result.terminated))
+        ended = {}
+        for row in rows.tolist():
+            outcome = CUT_OFF if row in result.crashed else self.judge.outcome(result, row, failed[row])
+            ended[row] = self.rows.episode(row, outcome, self.envs.obs)
+        return result, ended
+
+
+def step_limit(envs: Envs, asked: int | None) -> float:
+    return asked or (math.inf if envs.has_time_limit else LONGEST)

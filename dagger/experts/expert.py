@@ -1,0 +1,185 @@
+"""Calls the user's expert for just the rows that are asked, and checks what it says."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from dagger import memory, spaces
+from dagger.envs.base import Envs
+from dagger.envs.singles import Singles
+from dagger.errors import DaggerError, Tolerance, blame
+from dagger.experts.forms import Driver, Form
+from dagger.experts.sanity import EnvGuard
+from dagger.naming import Call
+from dagger.spaces import Array, Obs
+from dagger.steps import NOBODY, Answer
+
+
+class Expert:
+    """An expert that always abstains. It stands in wherever none may help."""
+
+    def __init__(self, envs: Envs) -> None:
+        self.envs = envs
+        nobody = np.full(envs.size, NOBODY, np.int8)
+        self._silence = Answer(spaces.blank(envs.action_space, envs.size), np.zeros(envs.size, bool), nobody)
+
+    def reset(self, rows: Array) -> None:
+        """These rows' episodes have just begun."""
+
+    def answer(self, obs: Obs, asked: Array, live: Array) -> Answer:
+        return self._silence
+
+
+class Scripted(Expert):
+    """Any expert that is code."""
+
+    def __init__(self, form: Form, envs: Envs, tolerance: Tolerance, checks: bool = True) -> None:
+        super().__init__(envs)
+        self.name, self._tolerance = f"the expert {form.name}", tolerance
+        separate = isinstance(envs, Singles)
+        if form.needs_single_env and not separate:
+            raise DaggerError(
+                f"The expert {form.name} asks for its own env, which a row of a vector env does not have. "
+                "Pass the env's id or factory, or give the expert the batched form."
+            )
+        self._make, self._batched = form.makers()
+        # A batched expert that reads its env, or remembers, still needs one call for each separate env.
+        self._drivers = [self._driver(0)]
+        self._whole = self._batched and not (separate and (form.batched and _is_personal(self._drivers[0])))
+        self._drivers += [self._driver(row) for row in range(1, 1 if self._whole else envs.size)]
+        self._made_for = [envs.env(row) for row in range(len(self._drivers))] if tolerance.limit else None
+        self._guard = EnvGuard(envs, self.name) if checks else None
+        self._low, self._high = spaces.bounds(envs.action_space)
+        self._in_hand: tuple[Obs, dict[int, Any]] = (envs.obs, {})
+        self.held: dict[str, Any] = {}
+
+    def _driver(self, row: int) -> Driver:
+        try:
+            return self._make(self.envs.env(row).unwrapped, row)
+        except Exception as error:
+            blame(error, self.name)
+            raise
+
+    def reset(self, rows: Array) -> None:
+        for row in rows.tolist() if self._made_for and not self._whole else []:
+            if self._made_for and self._made_for[row] is not self.envs.env(row):  # it was rebuilt
+                self._drivers[row], self._made_for[row] = self._driver(row), self.envs.env(row)
+        if self._drivers[0].reset:
+            self._each(lambda driver: driver.reset, self.envs.obs, rows, {})
+
+    def answer(self, obs: Obs, asked: Array, live: Array) -> Answer:
+        if self._drivers[0].watch and len(passed := (live & ~asked).nonzero()[0]):
+            self._each(lambda driver: driver.watch, obs, passed, {})
+        if not len(rows := asked.nonzero()[0]):
+            return self._silence
+        said: dict[int, Any] = self._take_held(rows) if self.held else {}
+        self._in_hand = obs, said
+        if self._guard:
+            self._guard.before()
+        self._each(lambda driver: driver.act, obs, np.setdiff1d(rows, list(said)) if said else rows, said)
+        if self._guard and self._guard.after():
+            self._guard = None
+        rows, labels = self._checked(said, rows)
+        action, given, teacher = (blank.copy() for blank in self._silence)
+        action[rows], given[rows], teacher[rows] = labels, True, 0
+        return Answer(action, given, teacher)
+
+    def _each(self, pick: Callable[[Driver], Call | None], obs: Obs, rows: Array, said: dict[int, Any]) -> None:
+        """Make one kind of call for these rows. A whole batch's answer is filed under row -1."""
+        envs, copied = self.envs, spaces.take(obs, rows)  # an expert may change its observation in place
+        for i, row in enumerate([-1] if self._whole else rows.tolist()):
+            call = pick(self._drivers[row])
+            assert call is not None
+            values = {"env": envs.env(row).unwrapped} if "env" in call.wants else {}
+            if self._whole:
+                values["obs"], values["rows"] = copied, rows
+            elif self._batched:
+                values["obs"], values["rows"] = spaces.take(copied, slice(i, i + 1)), np.zeros(1, int)
+            else:
+                values["obs"] = spaces.take(copied, i)
+            if "info" in call.wants:
+                infos = [envs.info(one) for one in (rows.tolist() if self._whole else [row])]
+                values["info"] = infos if self._batched else infos[0]
+            try:
+                answer = call(values)
+            except Exception as error:
+                self._tolerance.forgive(error, self.name)
+            else:  # a copy, since an expert may reuse its buffer
+                said[row] = answer.copy() if isinstance(answer, np.ndarray | list) else answer
+
+    def _checked(self, said: dict[int, Any], rows: Array) -> tuple[Array, Array]:
+        """The rows with a valid answer, and those answers."""
+        shape = self.envs.action_space.shape
+        if -1 in said:
+            try:
+                return rows, self._labels(said[-1], len(rows))
+            except DaggerError as error:
+                self._tolerance.forgive(error, self.name)
+                said = {}
+        with suppress(DaggerError):  # checking all at once is quicker, and nearly always enough
+            return np.array(list(said), int), self._labels(list(said.values()), len(said))
+        good = {}
+        for row, action in said.items():
+            try:
+                good[row] = self._labels([action], 1, action)[0]
+            except DaggerError as error:
+                self._tolerance.forgive(error, self.name)
+        return np.array(list(good), int), np.reshape(list(good.values()), (len(good), *shape))
+
+    def _labels(self, actions: Any, count: int, shown: Any = ...) -> Array:
+        space = self.envs.action_space
+        try:
+            labels = np.asarray(actions, float)
+        except (TypeError, ValueError, RuntimeError):
+            fault = "is not made of numbers"
+        else:
+            sides = [side for side in labels.shape if side != 1]
+            if sides != [side for side in (count, *space.shape) if side != 1]:
+                fault = f"does not have the shape {space.shape}" + (" for each row" if self._whole else "")
+            elif not np.isfinite(labels).all():
+                fault = "is not finite"
+            else:
+                labels = labels.reshape(count, *space.shape)
+                valid = np.minimum(np.maximum(labels, self._low), self._high)
+                if isinstance(space, Box) or (valid.round() == labels).all():
+                    return valid if space.dtype.kind == "f" else valid.round()  # type: ignore[no-any-return]
+                fault = "is no choice that it has"
+        value = actions if shown is ... else shown
+        raise DaggerError(f"The action space is {space}, but {self.name} returned {value!r}, which {fault}.")
+
+    def in_hand(self) -> dict[str, Any]:
+        """Answers for a step that is not over, so that a slow expert need not give them twice."""
+        obs, said = self._in_hand
+        if obs is not self.envs.obs or self._whole or self._drivers[0].remembers:
+            return {}
+        with suppress(DaggerError):
+            return {
+                f"{row} {spaces.digest(spaces.take(obs, row))}": self._labels([action], 1)[0].tolist()
+                for row, action in said.copy().items()
+            }
+        return {}
+
+    def _take_held(self, rows: Array) -> dict[int, Any]:
+        held, self.held = self.held, {}
+        return {row: held[key] for row in rows.tolist() if (key := f"{row} {self.envs.digest(row)}") in held}
+
+    def save(self) -> list[Any]:
+        return [driver.save() for driver in self._drivers]
+
+    def load(self, saved: list[Any], running: Array) -> Array:
+        """Put each driver's memory back, and return the mask of rows where that worked."""
+        self.reset(running.nonzero()[0])  # so that it finds the parts of the restored env
+        loaded = np.ones(self.envs.size, bool)
+        for row, (driver, state) in enumerate(zip(self._drivers, saved, strict=True)):
+            try:
+                driver.load(state)
+            except memory.Unfaithful:
+                loaded[slice(None) if self._whole else row] = False
+        return loaded
+
+
+def _is_personal(driver: Driver) -> bool:
+    return bool({"env", "rows"} & driver.act.wants or driver.reset or driver.watch)

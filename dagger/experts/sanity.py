@@ -1,0 +1,74 @@
+"""Two faults of experts that would spoil a dataset in silence. Neither check costs a query."""
+
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dagger import memory
+from dagger.envs.base import Envs
+from dagger.errors import DaggerError, log
+from dagger.spaces import Array
+
+if TYPE_CHECKING:
+    from dagger.data.dataset import Dataset
+
+WATCHED_CALLS = 4
+EVIDENCE = 20  # changes of action that an echo must have followed
+_GO_ON = "If that is intended, pass checks=False."
+
+
+class EnvGuard:
+    """Notices when the first calls of an expert change something that the env's own steps change too."""
+
+    def __init__(self, envs: Envs, name: str) -> None:
+        self._envs, self._name, self._calls = envs, name, 0
+        self._state: dict[str, Any] = {}
+        self._by_steps: set[str] = set()
+        self._by_expert: set[str] = set()
+
+    def before(self) -> None:
+        self._by_steps |= self._changes()
+
+    def after(self) -> bool:
+        """Whether it has seen enough."""
+        self._by_expert |= self._changes()
+        if moved := sorted(self._by_expert & self._by_steps - {"_np_random"}):
+            raise DaggerError(
+                f"Asking {self._name} moves the env: it changed {', '.join(moved[:5])}. An expert must only "
+                f"read the env, or put its state back after looking ahead. {_GO_ON}"
+            )
+        self._calls += 1
+        return self._calls >= WATCHED_CALLS
+
+    def _changes(self) -> set[str]:
+        env, before = self._envs.env(0).unwrapped, self._state
+        self._state = {}
+        with suppress(memory.Unfaithful):
+            if hasattr(env, "get_state"):
+                self._state = {"its state": memory.capture(env.get_state())}
+        self._state = self._state or memory.attributes(env)
+        return {name for name in before.keys() & self._state.keys() if before[name] != self._state[name]}
+
+
+def judge_labels(name: str, dataset: "Dataset", round: int) -> None:
+    """Refuse a round whose labels only repeat the learner's actions, and remark on labels that never vary."""
+    episode, label, labelled, action, drove = (
+        dataset.of_round(round, column) for column in ("episode", "label", "labelled", "action", "expert_drove")
+    )
+    order = np.argsort(episode, kind="stable")
+    before, after = order[:-1], order[1:]
+    pairs = (episode[before] == episode[after]) & ~drove[before] & labelled[after]
+    refuse_echo(name, action[before[pairs]], label[after[pairs]], action[after[pairs]])
+    if round == 0 and len(given := label[labelled]) >= EVIDENCE and (given == given[0]).all():
+        log.warning("The expert %s gave %s at every step. Does it only echo the last action?", name, given[0])
+
+
+def refuse_echo(name: str, executed: Array, next_label: Array, next_executed: Array) -> None:
+    """The arrays are over steps that the expert did not drive."""
+    changes = np.any(executed != next_executed, axis=tuple(range(1, executed.ndim)))
+    if changes.sum() >= EVIDENCE and np.allclose(next_label, executed, rtol=0, atol=1e-7):
+        raise DaggerError(
+            f"The expert {name} only echoes the last executed action, so it corrects nothing. It must work "
+            f"out its own action from the state. {_GO_ON}"
+        )

@@ -1,0 +1,136 @@
+"""Taking a folder for training: never someone else's, never twice at once, never with other settings."""
+
+import errno
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from dagger import files, spaces
+from dagger.config import FREE, Config
+from dagger.defaults import Facts, Plan
+from dagger.errors import DaggerError
+from dagger.fingerprint import describe, fingerprint
+from dagger.naming import find, findable, name_of
+from dagger.run import ABOUT, DATA, FORMAT, HISTORY, POLICIES, Run, read_about
+from dagger.worker import Job
+
+LOCK = "run.lock"
+_CODE = ("env", "expert", "learner", "success", "failure")
+_STRUCTURAL = ("learner", "size", "members")  # saved weights have their shapes
+
+
+def default_name(config: Config) -> Path:
+    """Such as `runs/drive-dagger-0`."""
+    env = re.sub(r"-v\d+$|\W", "", name_of(config.env).rpartition(":")[2].rpartition(".")[2]).lower()
+    return Path("runs") / f"{env}-{config.method}-{config.seed}"
+
+
+def _fresh(name: Path) -> Path:
+    for number in count(1):
+        try:
+            (path := name.with_name(f"{name.name}.{number}")).mkdir(parents=True)
+            return path
+        except FileExistsError:
+            continue
+    raise AssertionError
+
+
+@contextmanager
+def claim(job: Job) -> Iterator[Path]:
+    """The run's folder, locked. The system drops the lock when its process dies."""
+    path = job.config.out.expanduser() if job.config.out else None
+    try:
+        path = path or _fresh(default_name(job.config))
+        path.mkdir(parents=True, exist_ok=True)
+        if (path / ABOUT).exists():
+            read_about(path)
+        elif any(entry.name not in (LOCK, ABOUT + files.UNFINISHED) for entry in path.iterdir()):
+            raise DaggerError(f"{path} is not empty and is not a run, so it is left alone. Choose another out.")
+        lock = FileLock(path / LOCK)
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise DaggerError(f"Another process is training in {path}. Wait for it, or choose another out.") from None
+    except OSError as error:
+        raise DaggerError(f"Cannot use {path or 'runs'} as the run's folder: {error.strerror}.") from error
+    try:
+        yield path.absolute()
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) or hasattr(error, "__notes__"):
+            raise
+        raise DaggerError(
+            f"The disk is full: cannot write to {path} ({error.strerror}). What was saved is intact. "
+            "Make room, and run the same command to go on."
+        ) from error
+    finally:
+        lock.release()
+        if not (path / ABOUT).exists() and [entry.name for entry in path.iterdir()] in ([], [LOCK]):
+            (path / LOCK).unlink(missing_ok=True)
+
+
+def settle(path: Path, job: Job, facts: Facts, plan: Plan) -> Run:
+    """Start the run in a claimed folder, or check that it is the same run as the one there."""
+    about = _about(job, facts, plan)
+    if (path / ABOUT).exists() and _holds_work(run := Run(path)):
+        _refuse_changes(run, about, job.config)
+    else:
+        for leftover in path.glob(f"{DATA}/round-*"):
+            leftover.unlink()
+    files.write_json(path / ABOUT, about)
+    (path / DATA).mkdir(exist_ok=True)
+    (path / POLICIES).mkdir(exist_ok=True)
+    return Run(path, plan.learner, plan.device)
+
+
+def _holds_work(run: Run) -> bool:
+    """An attempt that failed before its first step binds nobody."""
+    return (run.path / HISTORY).exists() or any(part.batches["steps"] for part in run.dataset.parts)
+
+
+def _about(job: Job, facts: Facts, plan: Plan) -> dict[str, Any]:
+    values = dict(job.config) | plan._asdict() | {"expert": job.config.teacher}
+    named = {name: name_of(values[name]) for name in _CODE if values[name] is not None}
+    code = {"env": job.source.origin, "expert": job.form.origin}
+    code |= {name: find(values[name], name) for name in _CODE[2:] if ":" in named.get(name, "")}
+    unnamed = [name for name in named if not findable(values[name]) or "__main__:" in named[name]]
+    return {
+        "dagger_format": FORMAT,
+        "settings": describe({name: value for name, value in (values | named).items() if name != "on_round"}),
+        "sources": {name: fingerprint(thing) for name, thing in code.items()},
+        "unnamed": unnamed + ["env_kwargs"] * ("'<" in repr(describe(job.config.env_kwargs))),
+        "observation_space": spaces.to_json(facts.observation_space),
+        "action_space": spaces.to_json(facts.action_space),
+    }
+
+
+def _refuse_changes(run: Run, about: dict[str, Any], config: Config) -> None:
+    old, new = run.settings, about["settings"]
+    for name in _CODE:  # the same code under another name, as from a script and then from the command line
+        if ":" in (old[name] or "") and run.about["sources"].get(name) == about["sources"].get(name) and name != "env":
+            old = old | {name: new[name]}
+    changes = {
+        name: f"{name} was {old[name]!r} and is now {value!r}"
+        for name, value in new.items()
+        if FREE not in Config.model_fields[name].metadata and old.get(name, value) != value
+    }
+    changes |= {
+        f"{name} source": f"the source of the {name} has changed"
+        for name, digest in about["sources"].items()
+        if name not in changes and run.about["sources"].get(name, digest) != digest
+    }
+    fatal = [changes[name] for name in _STRUCTURAL if name in changes]
+    for kind in ("observation_space", "action_space"):
+        before, now = getattr(run, kind), spaces.from_json(about[kind])
+        if spaces.layout(before) != spaces.layout(now):
+            fatal.append(f"the {kind} was {before} and is now {now}")
+    if fatal:
+        raise DaggerError(f"{run.path} cannot go on, since {'; '.join(fatal)}. Choose another out.")
+    if changes and not config.accept_changes:
+        raise DaggerError(
+            f"{run.path} holds a run that differs: {'; '.join(changes.values())}. Choose another out for a new "
+            "run, or pass accept_changes=True (--accept-changes) to go on with this one anyway."
+        )

@@ -1,0 +1,1 @@
+"""The learner: an ensemble of small MLPs, behind a shared network where observations need one."""

@@ -1,0 +1,123 @@
+"""The round loop: collect, aggregate, fit, evaluate, checkpoint."""
+
+import time
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from dagger import defaults, folder, history, orders, seeds
+from dagger.config import Config
+from dagger.crew import Crew, crew_for
+from dagger.envs.source import Source
+from dagger.evaluation import Evaluation
+from dagger.experts.forms import Form
+from dagger.experts.sanity import judge_labels
+from dagger.learners.policy import Policy
+from dagger.methods import gate_for
+from dagger.naming import find
+from dagger.process import interruptible, one_blas_thread
+from dagger.progress import Progress
+from dagger.run import DATA, Run
+from dagger.spaces import Array, Obs
+from dagger.worker import Job, Order
+
+
+def train(env: Any = None, expert: Any = None, **settings: Any) -> Run:
+    """Teach a policy on `env` from `expert`. Calling again with the same `out` resumes.
+
+    `dagger train --help` and `docs/settings.md` list the settings.
+    """
+    config = Config.of(env=env, expert=expert, **settings)
+    job = job_for(config)
+    on_round = find(config.on_round, "function")
+    with (
+        folder.claim(job) as path,
+        interruptible(path),
+        one_blas_thread(),
+        Progress(config.progress) as progress,
+        closing(crew_for(job, progress.pulse)) as crew,
+    ):
+        facts = crew.call("open", [()] * config.workers)[0]
+        plan = defaults.plan(config, facts)
+        run = folder.settle(path, job, facts, plan)
+        rounds = Rounds(job, facts, plan, run, crew, progress)
+        progress.start(run, plan)
+        while len(run.history) < plan.rounds:
+            rounds.play(len(run.history))
+            progress.round(run.history[-1])
+            if on_round and (wish := on_round(run)) is not None and not wish:
+                break
+        progress.finish(run)
+    return run
+
+
+def job_for(config: Config) -> Job:
+    """Everything that can be refused before a folder is made."""
+    gate_for(config)
+    if config.learner not in (None, "mlp"):
+        find(config.learner, "learner")
+    return Job(config, Source(config.env, config.env_kwargs), Form(config.teacher, config.expert_kwargs))
+
+
+class Rounds:
+    def __init__(
+        self, job: Job, facts: defaults.Facts, plan: defaults.Plan, run: Run, crew: Crew, progress: Progress
+    ) -> None:
+        self.config, self.facts, self.plan, self.run, self.crew = job.config, facts, plan, run, crew
+        self._teacher, self._progress = job.form.name, progress
+        untrained = Policy(facts.observation_space, facts.action_space, plan.learner, {}, plan.device)
+        self.policy = run.policy_of(-1) if run.history else untrained
+        self.policy.network  # noqa: B018 (a faulty network should fail before labels are spent)
+        self._sitting = 1 + max((part.sitting for part in run.dataset.parts), default=-1)
+        self._places: list[Any] = orders.places(run.dataset, self.config.workers, facts.num_envs)
+
+    def play(self, round: int) -> None:
+        run, times = self.run, [time.perf_counter()]
+        self._collect(round)
+        run.dataset = run.dataset.refreshed()
+        if self.config.checks:
+            judge_labels(self._teacher, run.dataset, round)
+        times.append(time.perf_counter())
+        losses = self._fit(round)
+        times.append(time.perf_counter())
+        episodes = run.dataset.episodes
+        score, errors = self._validate(episodes)
+        times.append(time.perf_counter())
+
+        totals = history.totals(run.dataset, episodes, round, run.history[-1] if run.history else {})
+        totals["errors"] += errors
+        scores = {"success_rate": score.success_rate, "mean_return": score.mean_return}
+        seconds = dict(
+            zip(("collect_seconds", "fit_seconds", "validate_seconds"), np.diff(times).tolist(), strict=True)
+        )
+        entry = {"round": round} | totals | scores | losses | {"seconds": times[-1] - times[0]} | seconds
+        run.add_round(entry, self.policy)
+
+    def _collect(self, round: int) -> None:
+        config, dataset = self.config, self.run.dataset
+        shares = orders.shares(dataset, round, self.plan.labels_per_round, config.workers)
+        self._progress.stage(f"round {round}: collecting", sum(labels for labels, _ in shares))
+        limits = defaults.training_limits(config, self.facts, dataset, round)
+        common = self.run.path / DATA, round, self._sitting, self.policy if round else None, limits
+        places, self._places = self._places, [None] * config.workers
+        self.crew.call("collect", [(Order(*common, *share, at),) for share, at in zip(shares, places, strict=True)])
+
+    def _fit(self, round: int) -> dict[str, float]:
+        self._progress.stage(f"round {round}: fitting")
+        from dagger.learners.fit import fit  # torch takes a second to import
+
+        rng = np.random.default_rng([self.config.seed, seeds.FIT, round])
+        mirror = self._mirror if self.facts.has_mirror else None
+        self.policy, loss, constant_loss = fit(self.policy, self.run.dataset, mirror, self.plan, rng)
+        return {"loss": loss, "constant_loss": constant_loss}
+
+    def _mirror(self, obs: Obs, action: Array) -> tuple[Obs, Array]:
+        [(obs, action)] = self.crew.call("mirror", [(obs, action)])
+        return obs, action
+
+    def _validate(self, episodes: dict[str, Any]) -> tuple[Evaluation, int]:
+        self._progress.stage(f"round {len(self.run.history)}: validating")
+        limits = defaults.validation_limits(self.config, self.facts, episodes)
+        parts = self.crew.call("validate", [(self.policy, self.plan.eval_episodes, limits)] * self.config.workers)
+        return Evaluation.of([episode for ended, _ in parts for episode in ended]), sum(errors for _, errors in parts)

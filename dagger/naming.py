@@ -1,0 +1,76 @@
+"""From names to the user's objects and back, and calls that pass a function what it asks for."""
+
+import inspect
+import os
+import pkgutil
+import sys
+from collections.abc import Callable, Collection
+from functools import partial
+from importlib.metadata import entry_points
+from typing import Any
+
+from dagger.errors import DaggerError, unknown
+
+
+def find(name: Any, kind: str) -> Any:
+    """What `module:name`, or a name in the entry points `dagger.<kind>s`, stands for. Objects pass through."""
+    if not isinstance(name, str):
+        return name
+    if ":" not in name:
+        known = entry_points(group=f"dagger.{kind}s")
+        if name not in known.names:
+            raise DaggerError(f"{unknown(kind, name, known.names)} Name your own as module:name.")
+        return known[name].load()
+    module, _, attribute = name.rpartition(":")
+    try:
+        return pkgutil.resolve_name(f"{module.removesuffix('.py').replace('/', '.')}:{attribute}")
+    except (ImportError, AttributeError, ValueError) as error:
+        raise DaggerError(f"Cannot load the {kind} {name!r}: {error}.") from error
+
+
+def name_of(thing: Any) -> str:
+    if isinstance(thing, str | os.PathLike):
+        return os.fspath(thing)
+    if isinstance(thing, partial):
+        return name_of(thing.func)
+    named = thing if hasattr(thing, "__qualname__") else type(thing)
+    return f"{named.__module__}:{named.__qualname__}"
+
+
+def findable(thing: Any) -> bool:
+    """Whether its name leads back to it."""
+    module, _, attribute = name_of(thing).partition(":")
+    return isinstance(thing, str) or getattr(sys.modules.get(module), attribute, None) is thing
+
+
+class Call:
+    """Calls a function with the offered values that it names. Its one other parameter gets `main`."""
+
+    def __init__(self, function: Callable[..., Any], main: str, offered: Collection[str]) -> None:
+        self.function = function
+        self._placed: list[str] = []
+        self._named: dict[str, str] = {}
+        parameters = inspect.signature(function).parameters
+        spare = main not in parameters
+        for name, parameter in parameters.items():
+            needed = parameter.default is parameter.empty and parameter.kind is not parameter.VAR_KEYWORD
+            if name == main or name in offered:
+                value = name
+            elif spare and (needed or name == "observation"):
+                value, spare = main, False
+            elif needed and parameter.kind is not parameter.VAR_POSITIONAL:
+                raise DaggerError(
+                    f"{name_of(function)} has a parameter {name!r} that nothing fills. Give it a value; "
+                    f"those that can be filled are {', '.join([main, *offered])}."
+                )
+            else:
+                continue
+            if parameter.kind in (parameter.POSITIONAL_ONLY, parameter.VAR_POSITIONAL):
+                self._placed.append(value)
+            else:
+                self._named[name] = value
+        self.wants = {*self._placed, *self._named.values()}
+
+    def __call__(self, values: dict[str, Any]) -> Any:
+        named = {name: values[value] for name, value in self._named.items()}
+        return self.function(*map(values.__getitem__, self._placed), **named)

@@ -1,0 +1,34 @@
+"""Sharing a round among the workers, given what the disk already holds of it."""
+
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+
+from dagger.data.dataset import Dataset
+from dagger.defaults import STEPS_PER_LABEL
+
+
+def shares(dataset: Dataset, round: int, labels: int, workers: int) -> list[tuple[int, int]]:
+    """The labels that each worker still owes, and the steps that it may take for them."""
+
+    def split(total: int) -> list[int]:
+        return [len(range(worker, total, workers)) for worker in range(workers)]
+
+    done = [dataset.of_round(round, "labelled", worker) for worker in range(workers)]
+    owed = [(due - int(d.sum()), STEPS_PER_LABEL * due - len(d)) for due, d in zip(split(labels), done, strict=True)]
+    left = max(labels - int(dataset.of_round(round, "labelled").sum()), 0)
+    if sum(max(due, 0) for due, _ in owed) == left:
+        return owed
+    return [(due, STEPS_PER_LABEL * due) for due in split(left)]  # the round began with other workers
+
+
+def places(dataset: Dataset, workers: int, num_envs: int) -> list[dict[str, Any]]:
+    """Where each worker's data ends. Episodes can only go on under the arrangement that began them."""
+    latest_first = sorted(dataset.parts, key=lambda part: (part.sitting, part.round), reverse=True)
+    same = list(takewhile(lambda part: part.arrangement == [workers, num_envs], latest_first))
+    earlier = [table["episode"] for part in latest_first[len(same) :] for table in part.episodes]
+    newest = int(np.concatenate(earlier).max()) if earlier else -1
+    fresh: dict[str, Any] = {"checkpoint": None, "behind": [], "digest": "", "newest_episode": newest, "held": {}}
+    receipts = (next((part.receipt() for part in same if part.worker == worker), fresh) for worker in range(workers))
+    return [{key: receipt[key] for key in fresh} for receipt in receipts]

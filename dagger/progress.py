@@ -1,0 +1,105 @@
+"""What a person sees of a run, on standard error: a line a round, and in a terminal a live bar."""
+
+import os
+import sys
+from typing import Any, Self
+
+from dagger import history
+from dagger.defaults import Plan
+from dagger.run import Run
+
+_COLUMNS = {  # title: key, width, format
+    "round": ("round", 5, "d"),
+    "labels": ("labels", 9, ",d"),
+    "steps": ("steps", 9, ",d"),
+    "failures": ("failures", 9, ",d"),
+    "loss": ("loss", 8, ".4f"),
+    "success": ("success_rate", 8, ".0%"),
+    "return": ("mean_return", 9, ".1f"),
+    "seconds": ("seconds", 8, ".1f"),
+}
+LOPSIDED = 0.8  # the share of labels at one value that is worth a remark
+
+
+class Progress:
+    def __init__(self, shown: bool) -> None:
+        self._shown, self._bar = shown, None
+        if shown and sys.stderr.isatty():
+            from rich import console, progress
+
+            columns = (
+                progress.TextColumn("{task.description}"),
+                progress.BarColumn(),
+                progress.TaskProgressColumn(),
+            )
+            self._bar = progress.Progress(
+                *columns, console=console.Console(stderr=True), transient=True, redirect_stdout=False
+            )
+            self._task = self._bar.add_task("starting (the first time, compiling too)", total=None)
+
+    def __enter__(self) -> Self:
+        if self._bar:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._bar:
+            self._bar.stop()
+
+    def _say(self, line: str) -> None:
+        if self._shown:
+            print(line, file=sys.stderr, flush=True)
+
+    def stage(self, name: str, labels: int | None = None) -> None:
+        if self._bar:
+            self._bar.remove_task(self._task)
+            self._task = self._bar.add_task(name, total=labels)
+
+    def pulse(self, labels: int) -> None:
+        if self._bar and labels:
+            self._bar.advance(self._task, labels)
+
+    def start(self, run: Run, plan: Plan) -> None:
+        settings, done = run.settings, len(run.history)
+        self._say(f"{settings['method']} on {settings['env']}, taught by {settings['expert']}, in {_short(run)}")
+        if done >= plan.rounds:
+            self._say(f"Its {done} rounds are already done. More rounds would continue it.")
+            return
+        resumed = f", resumed at round {done}" if run.dataset.parts else ""
+        self._say(f"{plan.rounds} rounds of {plan.labels_per_round:,} labels{resumed}")
+        self._say("".join(f"{title:>{width}}" for title, (_, width, _) in _COLUMNS.items()))
+
+    def round(self, entry: dict[str, Any]) -> None:
+        cells = (
+            ("-" if entry[key] is None else format(entry[key], form), width) for key, width, form in _COLUMNS.values()
+        )
+        self._say("".join(cell.rjust(width) for cell, width in cells))
+
+    def finish(self, run: Run) -> None:
+        if self._shown:
+            self._say(summary(run))
+
+
+def _short(run: Run) -> str:
+    return str(run.path).removeprefix(f"{os.getcwd()}{os.sep}")  # noqa: PTH109
+
+
+def summary(run: Run) -> str:
+    """A low loss alone can hide a policy that only goes straight, so it stands beside the driving score."""
+    best = run.history[run.best_round]
+    if best["mean_return"] is None:
+        lines = [f"Kept the last round, {best['round']}, with no validation."]
+    else:
+        success = "no success signal" if best["success_rate"] is None else f"{best['success_rate']:.0%} success"
+        lines = [f"Kept round {best['round']}: {success} and a mean return of {best['mean_return']:.1f} in validation."]
+    lines.append(f"Its loss is {best['loss']:.4f}, against {best['constant_loss']:.4f} for a constant action.")
+    labels = run.dataset["label"][run.dataset["labelled"]]
+    for i, common in enumerate(history.commonest(labels)):
+        if common["share"] >= LOPSIDED:
+            part = f"action[{i}]" if labels.ndim > 1 else "the action"
+            lines.append(
+                f"{common['share']:.0%} of labels have {part} at {common['label']:.3g}: trust the score, not the loss."
+            )
+    if errors := run.history[-1]["errors"]:
+        lines.append(f"It went on after {errors} errors of the env or expert.")
+    return "\n".join(lines)

@@ -1,0 +1,90 @@
+"""A run: a folder that holds the settings, the dataset, the policies and the history."""
+
+import math
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from dagger import files, spaces
+from dagger.data.dataset import Dataset
+from dagger.errors import DaggerError
+from dagger.learners.policy import Policy
+
+FORMAT = 1
+ABOUT, HISTORY, DATA, POLICIES = "run.json", "history.json", "data", "policies"
+
+
+class Run:
+    def __init__(self, path: Path, learner: Any = None, device: str = "auto") -> None:
+        self.path, self._learner, self._device = path, learner, device
+        self.about = read_about(path)
+        self.settings: dict[str, Any] = self.about["settings"]
+        self.observation_space = spaces.from_json(self.about["observation_space"])
+        self.action_space = spaces.from_json(self.about["action_space"])
+        self.history: list[dict[str, Any]] = files.read_json(path / HISTORY) if (path / HISTORY).exists() else []
+        self._policies: dict[int, Policy] = {}
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        dataset = Dataset(self.path / DATA, self.observation_space)
+        if self.history:
+            found = sum(len(dataset.of_round(round, "step")) for round in range(len(self.history)))
+            if found != (steps := self.history[-1]["steps"]):
+                raise files.damaged(self.path / DATA, f"it holds {found:,} of the history's {steps:,} steps")
+        return dataset
+
+    @property
+    def best_round(self) -> int:
+        """By validation success, then return. Of equals, and with no validation, the latest."""
+        if not self.history:
+            raise DaggerError(f"{self.path} has no policy, since no round has finished. Train again to go on.")
+
+        def score(entry: dict[str, Any]) -> tuple[float, float, int]:
+            mean_return = entry["mean_return"]
+            return (
+                entry["success_rate"] or 0.0,
+                -math.inf if mean_return is None else mean_return,
+                entry["round"],
+            )
+
+        return int(max(self.history, key=score)["round"]) if self.settings["eval_episodes"] else len(self.history) - 1
+
+    @property
+    def policy(self) -> Policy:
+        """The best round's."""
+        if (best := self.best_round) not in self._policies:
+            self._policies = {best: self.policy_of(best)}
+        return self._policies[best]
+
+    def policy_of(self, round: int) -> Policy:
+        return Policy.load(self.policy_path(range(len(self.history))[round]), self._learner, self._device)
+
+    def policy_path(self, round: int) -> Path:
+        return self.path / POLICIES / f"round-{round:03}.safetensors"
+
+    def add_round(self, entry: dict[str, Any], policy: Policy) -> None:
+        """A round counts once the history holds it."""
+        policy.save(self.policy_path(len(self.history)))
+        files.write_json(self.path / HISTORY, [*self.history, entry])
+        self.history.append(entry)
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r}, {len(self.history)} rounds)"
+
+
+def read_about(path: Path) -> dict[str, Any]:
+    if not (path / ABOUT).is_file():
+        cause = f"it has no {ABOUT}" if path.exists() else "there is no such folder"
+        raise DaggerError(f"{path} is not a run: {cause}.")
+    about = files.read_json(path / ABOUT)
+    if not isinstance(about, dict) or not isinstance(version := about.get("dagger_format"), int):
+        raise DaggerError(f"{path} is not a run: its {ABOUT} belongs to something else.")
+    if version > FORMAT:
+        raise DaggerError(f"{path} has format {version}, and this dagger reads up to {FORMAT}. Upgrade dagger.")
+    return about
+
+
+def load(path: str | os.PathLike[str], learner: Any = None, device: str = "auto") -> Run:
+    """Open a run. `learner` is the factory of a user's network, where its saved name no longer leads to it."""
+    return Run(Path(path).expanduser(), learner, device)
