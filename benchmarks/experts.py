@@ -62,9 +62,7 @@ def stopped_behind(env: Any, metres: float) -> Any:
         parked, road = env.world.traffic[row, 0], env.world.road(row)
         car["station"], car["speed"] = parked["station"] - LENGTH - metres, 0.0
         car["point"] = between(road, car["station"])[0]
-        car["x"], car["y"], car["heading_x"], car["heading_y"] = pose_at(
-            road, car["station"], parked["offset"]
-        )
+        car["x"], car["y"], car["heading_x"], car["heading_y"] = pose_at(road, car["station"], parked["offset"])
         locate(car, road)
     return env
 

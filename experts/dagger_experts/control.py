@@ -57,6 +57,12 @@ def passing_side(car: Record, other: Record, gap: float, half_width: float) -> f
     That is the side of the road's middle, unless the car is already on the other and too near to cross.
     """
     outwards = math.copysign(1.0, other.offset)
-    fits = half_width - abs(other.offset) > 1.5 * WIDTH + 0.3
+    fits = spare_beside(other, outwards, half_width) > 0.3
     outside = outwards * (car.offset - other.offset) > 0.6 + 0.1 * max(gap, 0.0)
     return outwards if fits and outside else -outwards
+
+
+@kernel
+def spare_beside(other: Record, side: float, half_width: float) -> float:
+    """The metres left over, to share between `other` and the edge, when passing on `side`."""
+    return float(half_width - side * other.offset - 1.5 * WIDTH)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from dagger_envs.car import LENGTH, REAR_AXLE, STEER_AUTHORITY, WIDTH, full_lock
 from dagger_envs.jit import Array, Record, clip, kernel
 from dagger_envs.road import ahead_by, between, curvature_at
+from dagger_experts.control import spare_beside
 from dagger_experts.ilqr import DRIFT, OFFSET, ONE, PUSH, SPEED, STATION, STEER, WHEEL
 
 PACE, CENTRING, HEADING, STEERING, CORNERING, PEDAL, SLIDING, EDGE, CAR_LEFT, CAR_RIGHT, TERMS = range(11)
@@ -19,13 +20,14 @@ PEDAL_WEIGHT = 0.8  # per m/s²
 SLIDING_WEIGHT = 3.0  # per m/s² over the planned grip
 WALL_WEIGHT = 10.0  # per m inside the margin of an edge or a car
 PATIENCE = 2.0  # m/s too slow from which the cost grows only linearly, so that it will wait for a gap
+LEAST_CLEARANCE = 0.6  # m from a car, to which a narrow road can squeeze it
 TAIL_TAPER, NOSE_TAPER = 0.35, 0.6  # m sideways per m, of the wedges behind and before a car
 
 
 class Aims(NamedTuple):
     speed: float = 19.0  # m/s on a straight
     grip: float = 6.0  # m/s² that it plans to ask of the tyres at most
-    clearance: float = 1.6  # m that it tries to keep from a car
+    clearance: float = 1.6  # m that it tries to keep from a car, where the road has room
     margin: float = 0.8  # m that it tries to keep from an edge
     horizon: float = 2.4  # s that it plans for
 
@@ -49,9 +51,14 @@ def weigh(
     terms[PEDAL, ONE], terms[PEDAL, PUSH] = PEDAL_WEIGHT * push, PEDAL_WEIGHT
 
     _tyres(terms, car.speed, steer, push, aims.grip)
-    _edges(terms, car, road, aims.margin)
-    for i in range(len(others)):
-        _car(terms, car, others[i], sides[i], road, aims.clearance)
+    i, j, part = between(road, car.station)
+    half_width = road[i].half_width + part * (road[j].half_width - road[i].half_width)
+    _edges(terms, car, half_width, aims.margin)
+    for k in range(len(others)):
+        # On a narrow road it asks for no more than fits, or it would rather follow than pass.
+        spare = spare_beside(others[k], sides[k], half_width)
+        clearance = min(aims.clearance, max(spare - aims.margin, spare / 2, LEAST_CLEARANCE))
+        _car(terms, car, others[k], sides[k], road, clearance)
     cost = 0.0
     for m in range(TERMS):
         cost += terms[m, ONE] ** 2
@@ -80,9 +87,7 @@ def _tyres(terms: Array, speed: float, steer: float, push: float, grip: float) -
 
 
 @kernel
-def _edges(terms: Array, car: Record, road: Array, margin: float) -> None:
-    i, j, part = between(road, car.station)
-    half_width = road[i].half_width + part * (road[j].half_width - road[i].half_width)
+def _edges(terms: Array, car: Record, half_width: float, margin: float) -> None:
     inside = abs(car.offset) + WIDTH / 2 + margin - half_width
     if inside > 0:
         terms[EDGE, ONE], terms[EDGE, OFFSET] = WALL_WEIGHT * inside, math.copysign(WALL_WEIGHT, car.offset)

@@ -10,7 +10,7 @@ from dagger_envs.car import LENGTH, WIDTH
 from dagger_envs.jit import Array, Record, clip, kernel
 from dagger_envs.road import ahead_by
 from dagger_envs.sensors import BEHIND, RANGE
-from dagger_experts.control import bend_speed, passing_side, pedal_to, steer_to
+from dagger_experts.control import bend_speed, passing_side, pedal_to, spare_beside, steer_to
 from dagger_experts.scripted import Scripted
 
 MOVE_OVER = 42.0  # m before meeting a car, at which the line is half-way to passing it
@@ -25,7 +25,7 @@ LEAD = 0.5  # s by which it brakes early for a car, since so soft a pedal lags
 
 class Style(NamedTuple):
     speed: float = 18.0  # m/s on a straight
-    cornering: float = 5.0  # m/s² sideways
+    cornering: float = 5.5  # m/s² sideways
     braking: float = 4.0  # m/s² planned for
     clearance: float = 1.4  # m beside a car that it passes, where the road has room
     lookahead: float = 0.55  # s over which it corrects its line
@@ -71,7 +71,7 @@ def _line(car: Record, others: Array, road: Array, clearance: float) -> float:
         gap = ahead_by(road, car.station, other.station)
         if -BEHIND < gap < RANGE:
             side = passing_side(car, other, gap, half_width)
-            spare = half_width - side * other.offset - 1.5 * WIDTH  # m to share between the car and the edge
+            spare = spare_beside(other, side, half_width)
             meeting = gap * (1 + other.speed / OVERTAKING)
             # A car fades as it drops behind; later if it moves, as it may catch up.
             fade = clip((gap + BEHIND) / (BEHIND - 1.0 - 0.3 * other.speed), 0.0, 1.0)
@@ -84,7 +84,7 @@ def _line(car: Record, others: Array, road: Array, clearance: float) -> float:
 @kernel
 def _speed_behind(car: Record, other: Record, gap: float, side: float, line: float, braking: float) -> float:
     """The speed from which it can still wait behind `other`, raised as it gets clear of it."""
-    standoff = STANDOFF - 0.5 * other.speed  # a moving car makes room by itself
+    standoff = STANDOFF - 0.7 * other.speed  # a moving car makes room by itself
     room = gap - LENGTH - standoff - LEAD * (car.speed - other.speed)
     # The braking curve, with a straight foot: a square root is infinitely steep at 0.
     closing = math.sqrt(2 * braking * max(room, 0.0) + 4.0) - 2.0 + clip(room, -1.0, 0.0)

@@ -16,9 +16,7 @@ class Scripted:
 
     batched = True
 
-    def __init__(
-        self, drive: Callable[..., None], defaults: NamedTuple, changes: Mapping[str, float]
-    ) -> None:
+    def __init__(self, drive: Callable[..., None], defaults: NamedTuple, changes: Mapping[str, float]) -> None:
         expert, known = type(self).__name__, defaults._asdict()
         for name, value in changes.items():
             if name not in known:
