@@ -12,6 +12,7 @@ from dagger.envs.outcomes import CUT_OFF
 from dagger.episodes import LONGEST, Limits
 from dagger.spaces import Space
 
+BATCHED_LABELS = 8000  # a round, where labels come a batch at a time
 STEPS_PER_LABEL = 100  # at which a round ends though its gate has asked too seldom
 LEAST_PATIENCE = 100  # steps
 SHORTEST_VALIDATION = 1000  # steps
@@ -47,26 +48,36 @@ class Plan(NamedTuple):
     device: str
 
 
-def num_envs(space: Space | None, self_contained: bool) -> int:
-    """`space` is `None` for a native batch. Any unknown env may be a client of an outside simulator."""
-    if space is None:
-        return 32
+def separate_envs(space: Space, self_contained: bool) -> int:
+    """An env that we do not know may be a client of an outside simulator, so it is opened once."""
     return (2 if spaces.has_images(space) else 8) if self_contained else 1
+
+
+def batched_envs(config: Config) -> int:
+    """As many as still get some way along their episodes in each round."""
+    return int(np.clip((config.labels_per_round or BATCHED_LABELS) // (250 * config.workers), 4, 256))
+
+
+def validation_steps(config: Config, facts: Facts) -> float:
+    """Unless a number of episodes is asked for, validation costs about as much as collecting."""
+    if config.eval_episodes is not None or facts.batched:
+        return math.inf
+    return 1000 if spaces.has_images(facts.observation_space) else 2000
 
 
 def plan(config: Config, facts: Facts) -> Plan:
     images = spaces.has_images(facts.observation_space)
-    labels = config.labels_per_round or (2000 if facts.batched and not images else 1000)
+    labels = config.labels_per_round or (BATCHED_LABELS if facts.batched and not images else 1000)
     if facts.restarts_each_round and not config.labels_per_round:
         labels = max(labels, 200 * facts.num_envs)  # or rounds would see only how episodes begin
     learner = config.learner or ("cnn" if images else "mlp")
     chosen = {
         "rounds": 10,
         "labels_per_round": labels,
-        "eval_episodes": 1 if images else 100 if facts.batched else 8,
+        "eval_episodes": 100 if facts.batched else 30,
         "learner": learner,
         "size": 96,
-        "steps": int(np.clip(labels // (3 if images else 2), 100, 2000)),
+        "steps": int(np.clip(labels // (3 if images else 2), 100, 1200)),
         "batch": 64 if images else 128,
         "rate": 1e-3 if images else 5e-3,
         "network_rate": 1e-3 if learner == "cnn" else 3e-4,

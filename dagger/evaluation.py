@@ -111,7 +111,10 @@ def _open(trial: Trial, driver: Policy | Form, tolerance: Tolerance) -> tuple[En
 
     def size(first: Any) -> int:
         several = source.self_contained and not (form and form.is_one_object)
-        return min(count, trial.num_envs or (defaults.num_envs(first.observation_space, several) if first else 256))
+        return min(
+            count,
+            trial.num_envs or (256 if first is None else defaults.separate_envs(first.observation_space, several)),
+        )
 
     batched = not (trial.video or (form and form.needs_single_env))
     return source.open(size, tolerance, lambda row: row, batched), count

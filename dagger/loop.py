@@ -87,7 +87,7 @@ class Rounds:
 
         totals = history.totals(run.dataset, episodes, round, run.history[-1] if run.history else {})
         totals["errors"] += errors
-        scores = {"success_rate": score.success_rate, "mean_return": score.mean_return}
+        scores = {"success_rate": score.success_rate, "mean_return": score.mean_return, "scored": len(score.returns)}
         seconds = dict(
             zip(("collect_seconds", "fit_seconds", "validate_seconds"), np.diff(times).tolist(), strict=True)
         )
@@ -119,5 +119,6 @@ class Rounds:
     def _validate(self, episodes: dict[str, Any]) -> tuple[Evaluation, int]:
         self._progress.stage(f"round {len(self.run.history)}: validating")
         limits = defaults.validation_limits(self.config, self.facts, episodes)
-        parts = self.crew.call("validate", [(self.policy, self.plan.eval_episodes, limits)] * self.config.workers)
+        budget = self.plan.eval_episodes, defaults.validation_steps(self.config, self.facts)
+        parts = self.crew.call("validate", [(self.policy, *budget, limits)] * self.config.workers)
         return Evaluation.of([episode for ended, _ in parts for episode in ended]), sum(errors for _, errors in parts)

@@ -1,8 +1,8 @@
 """A worker runs the step loop with its own envs and expert, and writes its own part of the dataset."""
 
+import math
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -56,13 +56,16 @@ class Worker:
         self._index, self._pulse, self._stack = index, pulse, ExitStack()
         self._tolerance, self._round = Tolerance(self.config.max_errors), -1
         self._journal: Journal | None = None
+        self._judged: Envs | None = None  # where validation runs
 
     def open(self) -> defaults.Facts:
         config, source = self.config, self._source
 
         def size(first: Any) -> int:
+            if first is None:
+                return config.num_envs or defaults.batched_envs(config)
             several = source.self_contained and not self._form.is_one_object
-            return config.num_envs or defaults.num_envs(first and first.observation_space, several)
+            return config.num_envs or defaults.separate_envs(first.observation_space, several)
 
         self.envs = envs = self._open(size, 0)
         self.expert, self.gate = Scripted(self._form, envs, self._tolerance, config.checks), gate_for(config)
@@ -163,22 +166,24 @@ class Worker:
             self.episodes.starts = starts._replace(next=starts.next - (-behind // starts.stride) * starts.stride)
         self.expert.held = place.pop("held")
 
-    @cached_property
-    def _validation_envs(self) -> Envs:
-        return self._open(lambda first: min(self._validating, self.envs.size if first else 256), self.envs.size)
-
-    def validate(self, policy: Policy, count: int, limits: Limits) -> tuple[list[Episode], int]:
-        """This worker's share of the episodes, and the errors that it went on after."""
+    def validate(self, policy: Policy, count: int, steps: float, limits: Limits) -> tuple[list[Episode], int]:
+        """This worker's share of up to `count` episodes in about `steps`, and the errors that it went on after."""
         config, errors = self.config, self._tolerance.count
-        self._validating = len(range(self._index, count, config.workers))
-        if not self._validating:
+        if not (share := len(range(self._index, count, config.workers))):
             return [], 0
-        envs = self.envs if self._shares_envs else self._validation_envs
+
+        def size(first: Any) -> int:
+            return min(share, 256 if first is None else self.envs.size if steps == math.inf else 1)
+
+        envs = self._judged = self._judged or (self.envs if self._shares_envs else self._open(size, self.envs.size))
         starts = Starts(seeds.first_seed(config.seed, seeds.VALIDATION), self._index, config.workers, count)
         episodes = Episodes(envs, Judge(envs, config.success, config.failure), starts, limits)
         rollout, ended = Rollout(episodes, policy, Gate(), Expert(envs)), list[Episode]()
         while not episodes.over:
-            ended += rollout.step(envs.size).ended.values()
+            if newly := rollout.step(envs.size).ended:
+                ended += newly.values()
+                if sum(episode.steps for episode in ended) * (1 + 1 / len(ended)) > steps / config.workers:
+                    episodes.starts = episodes.starts._replace(stop=0)  # another would not fit
             self._pulse(0)
         if self._shares_envs:
             assert self._journal is not None

@@ -93,9 +93,7 @@ def test_utm_coordinates_lose_no_precision(save):
     far = 521_000 + 5_051_000j
     path = save(table(ring() + far))
     assert circuit(path).origin == (far.real, far.imag)
-    np.testing.assert_allclose(
-        line(circuit(path).points), line(circuit(save(table(ring()))).points), atol=1e-3
-    )
+    np.testing.assert_allclose(line(circuit(path).points), line(circuit(save(table(ring()))).points), atol=1e-3)
     _, info = gym.make("dagger_envs:Drive-v0", track=path).reset(seed=0)
     assert abs(complex(*info["position"]) - far) == pytest.approx(99, abs=2)
 
@@ -266,9 +264,7 @@ def test_a_path_that_is_no_file_is_refused_with_the_generated_sets(tmp_path, nam
 def test_a_real_circuit_keeps_its_length_and_can_be_driven(path):
     x, y, right, left = np.loadtxt(path, delimiter=",").T * (10 if "centerline" in path.name else 1)
     road = circuit(path).points
-    assert len(road) * SPACING == pytest.approx(
-        np.hypot(x - np.roll(x, 1), y - np.roll(y, 1)).sum(), rel=0.005
-    )
+    assert len(road) * SPACING == pytest.approx(np.hypot(x - np.roll(x, 1), y - np.roll(y, 1)).sum(), rel=0.005)
     assert np.median(road["half_width"]) == pytest.approx(np.median(right + left) / 2, rel=0.01)
     assert_edges_are_half_width_from_the_road(road)
     assert drive(path, 4, route="lap", traffic="empty")["is_success"].all()

@@ -36,9 +36,12 @@ class Source:
         if not self.is_instance and not isinstance(self.maker, EnvSpec) and not callable(self.maker):
             raise DaggerError(f"env is {env!r}, but must be a Gymnasium id, an env, or a function that makes one.")
         if rendered and not self.is_instance:
-            takes = inspect.signature(self.origin).parameters
-            if isinstance(self.maker, EnvSpec) or "render_mode" in takes or "kwargs" in takes:
+            if isinstance(self.maker, EnvSpec) or {"render_mode", "kwargs"} & self._parameters:
                 self.kwargs = kwargs | {"render_mode": "rgb_array"}
+
+    @property
+    def _parameters(self) -> set[str]:
+        return set(inspect.signature(self.origin).parameters)
 
     @property
     def is_batched(self) -> bool:
@@ -89,7 +92,7 @@ class Source:
         return envs[row]
 
     def _one(self, index: int) -> Any:
-        numbered = {"index": index} if "index" in inspect.signature(self.origin).parameters else {}
+        numbered = {"index": index} if "index" in self._parameters else {}
         make = partial(gym.make, disable_env_checker=True) if isinstance(self.maker, EnvSpec) else None
         env = self._guarded(make, self.maker, **numbered) if make else self._guarded(self.maker, **numbered)
         if not _is_env(env):

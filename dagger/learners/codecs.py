@@ -39,7 +39,8 @@ class Choices:
         return values.reshape(len(values), -1).astype(int) - self._low
 
     def one_hot(self, values: Array) -> Array:
-        return np.equal(self.encode(values)[..., None], np.arange(self.grid[1])).reshape(len(values), -1)
+        slots: Array = self.encode(values)[..., None] == np.arange(self.grid[1])
+        return slots.reshape(len(values), -1)
 
     def decode(self, outputs: Array) -> Proposal:
         logits = outputs.reshape(*outputs.shape[:2], *self.grid) + self.padding

@@ -31,7 +31,8 @@ def _polygon(rng: np.random.Generator) -> Array:
     count = rng.integers(12, 19)
     angles = (np.arange(count) + rng.uniform(-0.3, 0.3, count)) * 2 * np.pi / count
     corners: Array = rng.uniform(110, 240, count) * np.exp(1j * angles * rng.choice([-1, 1]))
-    return corners + float(rng.uniform(0, 0.5)) * corners.real
+    corners.real *= rng.uniform(1, 1.5)
+    return corners
 
 
 def _rounded(corners: Array, rng: np.random.Generator) -> Array | None:

@@ -6,6 +6,8 @@ from dagger_envs.car import LENGTH, TOP_SPEED, WIDTH
 from dagger_envs.jit import Array, Record, clip, kernel
 from dagger_envs.road import SPACING, ahead_by, curvature_at, pose_at
 
+Point = tuple[np.float32, np.float32]  # m ahead of the car, and to its right
+
 RANGE = 50.0  # m
 BEHIND = 8.0  # m back to which the radar keeps a car that is being passed
 NEAR = 1.0  # m at which a ray reads 1
@@ -13,6 +15,7 @@ NEAR = 1.0  # m at which a ray reads 1
 _half = np.radians([1, 3, 5, 7.5, 10, 13, 17, 22, 28, 35, 44, 55, 70, 90, 115, 145])
 ANGLES = np.concatenate([-_half[::-1], _half])  # left to right, closest together straight ahead
 _FORWARD, _RIGHT = np.cos(ANGLES).astype(np.float32), np.sin(ANGLES).astype(np.float32)
+_SEAM = np.float32(-1e-5)  # so that no ray slips between two segments
 PREVIEW = (2.0, 7.0, 13.0, 20.0, 28.0, 37.0)  # m ahead at which the map gives the road's curvature
 
 # The observation's columns.
@@ -58,14 +61,14 @@ def sense(obs: Array, car: Record, others: Array, road: Array) -> None:
 
 
 @kernel
-def _relative(car: Record, x: float, y: float) -> tuple[np.float32, np.float32]:
+def _relative(car: Record, x: float, y: float) -> Point:
     """A position in metres ahead of the car and to its right."""
     x, y = x - car.x, y - car.y
     return np.float32(x * car.heading_x + y * car.heading_y), np.float32(x * car.heading_y - y * car.heading_x)
 
 
 @kernel
-def _cast(obs: Array, a: tuple[np.float32, np.float32], b: tuple[np.float32, np.float32]) -> None:
+def _cast(obs: Array, a: Point, b: Point) -> None:
     """Shorten the rays that hit a segment, which faces the car if `a` is its left end.
 
     Rays hold NEAR / distance. That is linear in a ray's direction, so this loop needs no division.
@@ -73,11 +76,21 @@ def _cast(obs: Array, a: tuple[np.float32, np.float32], b: tuple[np.float32, np.
     area = a[0] * b[1] - a[1] * b[0]
     if area > 1e-6:
         scale = np.float32(NEAR) / area
-        for i in range(RAYS):
-            past_a = a[0] * _RIGHT[i] - a[1] * _FORWARD[i]
-            before_b = b[1] * _FORWARD[i] - b[0] * _RIGHT[i]
-            hit = (past_a + before_b) * scale if (past_a >= -1e-5) & (before_b >= -1e-5) else np.float32(0)
-            obs[i] = hit if hit > obs[i] else obs[i]
+        # Most segments lie wholly to one side of the car, where only half the rays point.
+        if min(a[1], b[1]) < 0:
+            for i in range(RAYS // 2):
+                _shorten(obs, i, a, b, scale)
+        if max(a[1], b[1]) > 0:
+            for i in range(RAYS // 2, RAYS):
+                _shorten(obs, i, a, b, scale)
+
+
+@kernel
+def _shorten(obs: Array, i: int, a: Point, b: Point, scale: np.float32) -> None:
+    past_a = a[0] * _RIGHT[i] - a[1] * _FORWARD[i]
+    before_b = b[1] * _FORWARD[i] - b[0] * _RIGHT[i]
+    hit = (past_a + before_b) * scale if (past_a >= _SEAM) & (before_b >= _SEAM) else np.float32(0)
+    obs[i] = hit if hit > obs[i] else obs[i]
 
 
 @kernel
