@@ -31,11 +31,11 @@ class Facts(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """`Config`'s settings of the same names, with none left open."""
+    """`Config`'s settings of the same names."""
 
     rounds: int
     labels_per_round: int
-    eval_episodes: int
+    eval_episodes: int | None  # `None` for as many as `validation_budget` has room for
     num_envs: int
     learner: Any
     size: int
@@ -58,13 +58,6 @@ def batched_envs(config: Config) -> int:
     return int(np.clip((config.labels_per_round or BATCHED_LABELS) // (250 * config.workers), 4, 256))
 
 
-def validation_steps(config: Config, facts: Facts) -> float:
-    """Unless a number of episodes is asked for, validation costs about as much as collecting."""
-    if config.eval_episodes is not None or facts.batched:
-        return math.inf
-    return 1000 if spaces.has_images(facts.observation_space) else 2000
-
-
 def plan(config: Config, facts: Facts) -> Plan:
     images = spaces.has_images(facts.observation_space)
     labels = config.labels_per_round or (BATCHED_LABELS if facts.batched and not images else 1000)
@@ -74,7 +67,7 @@ def plan(config: Config, facts: Facts) -> Plan:
     chosen = {
         "rounds": 10,
         "labels_per_round": labels,
-        "eval_episodes": 100 if facts.batched else 30,
+        "eval_episodes": 100 if facts.batched else None,
         "learner": learner,
         "size": 96,
         "steps": int(np.clip(labels // (3 if images else 2), 100, 1200)),
@@ -110,3 +103,10 @@ def validation_limits(config: Config, facts: Facts, episodes: dict[str, Any]) ->
         return Limits(config.max_episode_steps or math.inf)
     ended = episodes["steps"][(episodes["outcome"] != CUT_OFF) & (episodes["steps"] < LONGEST)]
     return Limits(min(max(SHORTEST_VALIDATION, 2 * int(ended.max(initial=0))), LONGEST))
+
+
+def validation_budget(plan: Plan, facts: Facts) -> tuple[int, float]:
+    """The most episodes and steps. Unless a number is asked for, it costs about as much as collecting."""
+    if plan.eval_episodes is not None:
+        return plan.eval_episodes, math.inf
+    return 30, 1000 if spaces.has_images(facts.observation_space) else 2000

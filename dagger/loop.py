@@ -119,6 +119,6 @@ class Rounds:
     def _validate(self, episodes: dict[str, Any]) -> tuple[Evaluation, int]:
         self._progress.stage(f"round {len(self.run.history)}: validating")
         limits = defaults.validation_limits(self.config, self.facts, episodes)
-        budget = self.plan.eval_episodes, defaults.validation_steps(self.config, self.facts)
+        budget = defaults.validation_budget(self.plan, self.facts)
         parts = self.crew.call("validate", [(self.policy, *budget, limits)] * self.config.workers)
         return Evaluation.of([episode for ended, _ in parts for episode in ended]), sum(errors for _, errors in parts)

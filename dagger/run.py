@@ -1,6 +1,5 @@
 """A run: a folder that holds the settings, the dataset, the policies and the history."""
 
-import math
 import os
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +11,7 @@ from dagger.errors import DaggerError
 from dagger.learners.policy import Policy
 
 FORMAT = 1
+CLOSE = 0.05  # the default validation may be a single episode, so returns that differ by this share count as equal
 ABOUT, HISTORY, DATA, POLICIES = "run.json", "history.json", "data", "policies"
 
 
@@ -39,16 +39,13 @@ class Run:
         """By validation success, then return. Of equals, and with no validation, the latest."""
         if not self.history:
             raise DaggerError(f"{self.path} has no policy, since no round has finished. Train again to go on.")
-
-        def score(entry: dict[str, Any]) -> tuple[float, float, int]:
-            mean_return = entry["mean_return"]
-            return (
-                entry["success_rate"] or 0.0,
-                -math.inf if mean_return is None else mean_return,
-                entry["round"],
-            )
-
-        return int(max(self.history, key=score)["round"]) if self.settings["eval_episodes"] else len(self.history) - 1
+        if not (scored := [entry for entry in self.history if entry["scored"]]):
+            return len(self.history) - 1
+        success = max(entry["success_rate"] or 0 for entry in scored)
+        returns = {entry["round"]: entry["mean_return"] for entry in scored if (entry["success_rate"] or 0) == success}
+        best = max(returns.values())
+        margin = CLOSE * abs(best) if self.settings["eval_episodes"] is None else 0
+        return int(max(round for round, mean in returns.items() if not mean < best - margin))
 
     @property
     def policy(self) -> Policy:

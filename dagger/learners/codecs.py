@@ -36,7 +36,7 @@ class Choices:
         self.size = math.prod(self.grid)
 
     def encode(self, values: Array) -> Array:
-        return values.reshape(len(values), -1).astype(int) - self._low
+        return np.subtract(values.reshape(len(values), -1).astype(int), self._low)
 
     def one_hot(self, values: Array) -> Array:
         slots: Array = self.encode(values)[..., None] == np.arange(self.grid[1])
