@@ -3,7 +3,7 @@
 The driver may read anything, but it looks no further ahead than the frame shows: a label that depends on
 what the learner cannot see is only noise to it.
 
-    pip install "dagger-drive[examples]"
+    pip install ".[examples]"
     python examples/car_racing.py
 """
 
@@ -43,7 +43,7 @@ def driver(env: Any) -> np.ndarray:
     return np.array([steer, gas, brake], dtype=np.float32)
 
 
-def main(episodes: int = 10, **settings: Any) -> "dagger.Run":
+def main(episodes: int = 10, **settings: Any) -> dagger.Run:
     run = dagger.train(env=ENV, expert=driver, **settings)
     print(dagger.evaluate(run.policy, ENV, episodes=episodes))
     return run

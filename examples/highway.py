@@ -2,7 +2,7 @@
 
 Both drivers read the simulator's true state, but heed only the cars that the learner's observation shows.
 
-    pip install "dagger-drive[examples]"
+    pip install ".[examples]"
     python examples/highway.py [highway | racetrack]
 """
 
@@ -73,7 +73,7 @@ TASKS = {
 }
 
 
-def main(task: str = "highway", episodes: int = 10, **settings: Any) -> "dagger.Run":
+def main(task: str = "highway", episodes: int = 10, **settings: Any) -> dagger.Run:
     env, driver = TASKS[task]
     run = dagger.train(env=env, expert=driver, **settings)
     print(dagger.evaluate(run.policy, env, episodes=episodes))

@@ -66,7 +66,7 @@ def expert(env: LaneEnv) -> np.ndarray:
     return np.clip([steer, pedal], -1, 1).astype(np.float32)
 
 
-def main(episodes: int = 20, **settings: Any) -> "dagger.Run":
+def main(episodes: int = 20, **settings: Any) -> dagger.Run:
     run = dagger.train(env=LaneEnv, expert=expert, **settings)
     print(dagger.evaluate(run.policy, LaneEnv, episodes=episodes))
     return run

@@ -3,7 +3,7 @@
 A model trained under VecNormalize plays badly without its statistics, so save them beside the zip as
 `vecnormalize.pkl`. Loading either file runs code that it holds: use only files that you trust.
 
-    pip install "dagger-drive[sb3]"
+    pip install ".[sb3]"
     python examples/sb3_expert.py
 """
 
@@ -19,22 +19,23 @@ import dagger
 ENV = "CartPole-v1"
 
 
-def train_expert(folder: Path, timesteps: int) -> Path:
-    """Train PPO, save it with its statistics, and return the path of its zip."""
+def train_expert(path: Path, timesteps: int) -> None:
+    """Train PPO, and save it with its statistics."""
     envs = VecNormalize(make_vec_env(ENV, n_envs=8, seed=0))
     model = PPO("MlpPolicy", envs, n_steps=64, batch_size=256, learning_rate=1e-3, seed=0, device="cpu")
     model.learn(timesteps)
-    folder.mkdir(parents=True, exist_ok=True)
-    model.save(folder / "model.zip")
-    envs.save(str(folder / "vecnormalize.pkl"))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    envs.save(str(path.with_name("vecnormalize.pkl")))
+    model.save(path)
     envs.close()
-    return folder / "model.zip"
 
 
 def main(
     folder: str | Path = "runs/ppo-cartpole", timesteps: int = 30_000, episodes: int = 20, **settings: Any
-) -> "dagger.Run":
-    expert = train_expert(Path(folder), timesteps)
+) -> dagger.Run:
+    expert = Path(folder) / "model.zip"
+    if not expert.exists():
+        train_expert(expert, timesteps)
     run = dagger.train(env=ENV, expert=str(expert), **settings)
     print(dagger.evaluate(run.policy, ENV, episodes=episodes))
     return run

@@ -1,0 +1,243 @@
+import importlib
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from toys import QUICK, HookedLane, Integrator, Lane, Trouble, centre, differences, privileged, train, troubled
+
+import dagger
+from dagger import DaggerError
+from dagger.data import journal
+
+posix = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
+
+
+def command(out, env="toys:troubled", expert="toys:privileged", **settings):
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in (QUICK | settings).items() if name != "progress"]
+    return [sys.executable, "-m", "dagger", "train", "--env", env, "--expert", expert, "--out", str(out), *flags]
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 90
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def stacked():
+    return gym.wrappers.NormalizeObservation(gym.wrappers.FrameStackObservation(HookedLane(), 2))
+
+
+def vectored():
+    return gym.vector.VectorWrapper(gym.vector.SyncVectorEnv([Lane] * 3))
+
+
+TASKS = {
+    "replay": {"expert": privileged},
+    "memory": {"expert": Integrator, "num_envs": 3},
+    "hooks and wrappers": {"env": stacked, "expert": privileged},
+    "vector": {"env": vectored},
+    "native": {"env": "dagger_envs:Drive-v0", "expert": "pid"},
+    "box2d": {"env": "LunarLander-v3", "expert": "gymnasium.envs.box2d.lunar_lander:heuristic"},
+}
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_two_rounds_and_two_more_equal_four(out, task):
+    settings = TASKS[task] | {"beta": 0.7}
+    train(out / "parts", rounds=2, **settings)
+    assert differences(train(out / "parts", rounds=4, **settings), train(out / "whole", rounds=4, **settings)) == []
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("every", [0, 1e9], ids=["from a checkpoint", "retracing"])
+def test_a_run_stopped_again_and_again_ends_as_one_never_stopped(out, monkeypatch, task, every):
+    settings = TASKS[task] | {"beta": 0.7, "rounds": 3}
+    whole = train(out / "whole", **settings)
+    real, rng = journal.Journal.add, random.Random(0)
+
+    def add(self, tick, room):
+        due = real(self, tick, room)
+        if rng.random() < tick.live.sum() / 25:
+            raise KeyboardInterrupt
+        return due
+
+    monkeypatch.setattr(journal.Journal, "add", add)
+    monkeypatch.setattr(journal, "EVERY", every)
+    for stops in range(99):  # noqa: B007
+        try:
+            train(out / "stopped", **settings)
+            break
+        except KeyboardInterrupt:
+            pass
+    assert stops >= 3
+    assert differences(out / "stopped", whole) == []
+
+
+@posix
+@pytest.mark.parametrize("workers", [1, 2])
+def test_kills_at_random_instants_change_nothing(out, workers):
+    settings = {"labels_per_round": 1500, "rounds": 4, "beta": 0.5, "workers": workers}
+    for attempt in range(3):
+        with subprocess.Popen(command(out / "killed", **settings), stderr=subprocess.DEVNULL) as process:
+            wait_for(lambda: process.poll() is not None or any(out.glob(f"killed/data/*sitting-{attempt}.json")))  # noqa: B023
+            time.sleep(random.uniform(0, 1.5))
+            process.kill()
+    assert differences(train(out / "killed", troubled, privileged, **settings), train(out / "whole", troubled, privileged, **settings)) == []
+
+
+@posix
+@pytest.mark.parametrize(("name", "status"), [("int", 130), ("term", 143)])
+def test_ctrl_c_and_sigterm_save_every_label_and_say_so(out, name, status):
+    result = subprocess.run(command(out), env=os.environ | {"TROUBLE": f"{name} 40"}, capture_output=True, text=True)
+    assert result.returncode == status
+    assert "same command resumes" in result.stderr
+    assert "Traceback" not in result.stderr
+    assert len(dagger.load(out).dataset) == 39
+    assert differences(train(out, troubled, privileged), train(out.with_name("whole"), troubled, privileged)) == []
+
+
+@posix
+def test_labels_are_saved_while_the_env_blocks_and_a_second_process_is_turned_away(out, tmp_path):
+    environment = os.environ | {"TROUBLE": "hang 40", "HUNG": str(tmp_path / "hung")}
+    with subprocess.Popen(command(out), env=environment, stderr=subprocess.DEVNULL) as process:
+        try:
+            wait_for((tmp_path / "hung").exists)
+            with pytest.raises(DaggerError, match="Another process"):
+                train(out, troubled, privileged)
+            wait_for(lambda: len(dagger.load(out).dataset) == 39)
+        finally:
+            process.send_signal(signal.SIGKILL)
+    assert differences(train(out, troubled, privileged), train(tmp_path / "whole", troubled, privileged)) == []
+
+
+def test_answers_for_an_unfinished_step_are_not_asked_for_again(out):
+    calls = []
+
+    def costly(obs):
+        calls.append(1)
+        if len(calls) == 4:
+            raise KeyboardInterrupt
+        return centre(obs)
+
+    with pytest.raises(KeyboardInterrupt):
+        train(out, expert=costly, num_envs=5)
+    assert train(out, expert=costly, num_envs=5).history[-1]["labels"] == len(calls) - 1 == 120
+
+
+def test_an_env_that_cannot_be_restored_keeps_its_labels_and_starts_a_new_episode(out, monkeypatch):
+    class Unrepeatable(Lane):
+        def reset(self, *, seed=None, options=None):
+            return super().reset()
+
+    monkeypatch.setenv("TROUBLE", "raise 31")
+    settings = {"env": lambda: Trouble(Unrepeatable()), "method": "bc", "eval_episodes": 0}
+    with pytest.raises(ConnectionResetError):
+        train(out, **settings)
+    kept = dagger.load(out).dataset["obs"]
+    run = train(out, **settings)
+    assert (len(kept), run.history[-1]["labels"]) == (30, 120)
+    assert np.array_equal(run.dataset["obs"][:30], kept)
+    assert run.dataset.episodes["steps"].tolist() == [25, 5, 25, 25, 25, 15]
+    assert run.dataset.episodes["outcome"][1] == "cut off"
+
+
+@posix
+def test_a_full_disk_gives_a_message_and_damages_nothing(out):
+    import resource
+
+    def small_disk():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+
+    result = subprocess.run(command(out, labels_per_round=900), preexec_fn=small_disk, capture_output=True, text=True)
+    assert (result.returncode, "disk is full" in result.stderr, "Traceback" in result.stderr) == (2, True, False)
+    settings = {"env": troubled, "expert": privileged, "labels_per_round": 900}
+    assert differences(train(out, **settings), train(out.with_name("whole"), **settings)) == []
+
+
+def test_a_torn_end_is_ignored_but_lost_data_is_named(out):
+    expected = train(out).dataset["obs"]
+    stream = next(out.glob("data/round-001*.steps.arrow"))
+    whole = stream.read_bytes()
+    stream.write_bytes(whole + whole[:300])
+    assert np.array_equal(dagger.load(out).dataset["obs"], expected)
+    stream.write_bytes(whole[:-300])
+    with pytest.raises(DaggerError, match=f"{stream.name} is damaged"):
+        dagger.load(out).dataset["obs"]
+    next(out.glob("data/round-001*.json")).unlink()
+    with pytest.raises(DaggerError, match="60 of the history's 120"):
+        train(out, rounds=3)
+
+
+@pytest.mark.parametrize("name", ["thesis.tex", "run.json"])
+def test_a_folder_that_is_no_run_is_left_alone(out, name):
+    out.mkdir()
+    (out / name).write_text("[]")
+    with pytest.raises(DaggerError, match="not a run"):
+        train(out)
+    assert [(path.name, path.read_text()) for path in out.iterdir()] == [(name, "[]")]
+
+
+def test_a_later_format_is_refused(out):
+    about = train(out).about
+    (out / "run.json").write_text(json.dumps(about | {"dagger_format": 99}))
+    with pytest.raises(DaggerError, match="Upgrade"):
+        dagger.load(out)
+
+
+def test_changed_settings_are_refused_by_name_unless_accepted(out):
+    train(out)
+    with pytest.raises(DaggerError, match=r"labels_per_round was 60 and is now 70.*accept_changes"):
+        train(out, labels_per_round=70, rounds=3)
+    with pytest.raises(DaggerError, match="cannot go on, since size"):
+        train(out, size=8, rounds=3, accept_changes=True)
+    assert train(out, labels_per_round=70, num_envs=2, rounds=3, accept_changes=True).history[-1]["labels"] == 190
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "refused"),
+    [
+        ("GAIN = 2", "GAIN = 3", "expert"),
+        ("-value", "+value", "expert"),
+        ("length=25", "length=26", "env"),
+        ("# why", '"""Why."""\n\n    # and more', None),
+        ("unused = 1", "unused = 2", None),
+    ],
+)
+def test_a_change_of_source_is_refused_but_comments_may_change(out, monkeypatch, old, new, refused):
+    source = """import toys
+GAIN = 2
+unused = 1
+def helper(value):
+    # why
+    return -value
+def expert(obs):
+    return [helper(GAIN * obs[0])]
+class Env(toys.Lane):
+    def __init__(self):
+        super().__init__(length=25)
+"""
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def go(text, rounds):
+        Path("mine.py").write_text(text)
+        sys.modules.pop("mine", None)
+        importlib.invalidate_caches()
+        return train(out, "mine:Env", "mine:expert", rounds=rounds)
+
+    go(source, 1)
+    if refused:
+        with pytest.raises(DaggerError, match=f"source of the {refused} has changed"):
+            go(source.replace(old, new), 2)
+    else:
+        assert len(go(source.replace(old, new), 2).history) == 2
