@@ -16,7 +16,7 @@ from dagger.defaults import Facts, Plan
 from dagger.errors import DaggerError
 from dagger.fingerprint import describe, fingerprint
 from dagger.naming import find, findable, name_of
-from dagger.run import ABOUT, DATA, FORMAT, HISTORY, POLICIES, Run, read_about
+from dagger.run import ABOUT, DATA, FORMAT, POLICIES, Run, read_about
 from dagger.worker import Job
 
 LOCK = "run.lock"
@@ -75,20 +75,15 @@ def claim(job: Job) -> Iterator[Path]:
 def settle(path: Path, job: Job, facts: Facts, plan: Plan) -> Run:
     """Start the run in a claimed folder, or check that it is the same run as the one there."""
     about = _about(job, facts, plan)
-    if (path / ABOUT).exists() and _holds_work(run := Run(path)):
-        _refuse_changes(run, about, job.config)
-    else:
-        for leftover in path.glob(f"{DATA}/round-*"):
+    if (path / ABOUT).exists() and (objection := _objection(run := Run(path), about, job.config)):
+        if run.history or any(part.batches["steps"] for part in run.dataset.parts):
+            raise DaggerError(objection)
+        for leftover in path.glob(f"{DATA}/round-*"):  # an attempt that failed before its first step binds nobody
             leftover.unlink()
     files.write_json(path / ABOUT, about)
     (path / DATA).mkdir(exist_ok=True)
     (path / POLICIES).mkdir(exist_ok=True)
     return Run(path, plan.learner, plan.device)
-
-
-def _holds_work(run: Run) -> bool:
-    """An attempt that failed before its first step binds nobody."""
-    return (run.path / HISTORY).exists() or any(part.batches["steps"] for part in run.dataset.parts)
 
 
 def _about(job: Job, facts: Facts, plan: Plan) -> dict[str, Any]:
@@ -107,7 +102,7 @@ def _about(job: Job, facts: Facts, plan: Plan) -> dict[str, Any]:
     }
 
 
-def _refuse_changes(run: Run, about: dict[str, Any], config: Config) -> None:
+def _objection(run: Run, about: dict[str, Any], config: Config) -> str | None:
     old, new = run.settings, about["settings"]
     for name in _CODE:  # the same code under another name, as from a script and then from the command line
         if ":" in (old[name] or "") and run.about["sources"].get(name) == about["sources"].get(name) and name != "env":
@@ -128,9 +123,10 @@ def _refuse_changes(run: Run, about: dict[str, Any], config: Config) -> None:
         if spaces.layout(before) != spaces.layout(now):
             fatal.append(f"the {kind} was {before} and is now {now}")
     if fatal:
-        raise DaggerError(f"{run.path} cannot go on, since {'; '.join(fatal)}. Choose another out.")
+        return f"{run.path} cannot go on, since {'; '.join(fatal)}. Choose another out."
     if changes and not config.accept_changes:
-        raise DaggerError(
+        return (
             f"{run.path} holds a run that differs: {'; '.join(changes.values())}. Choose another out for a new "
             "run, or pass accept_changes=True (--accept-changes) to go on with this one anyway."
         )
+    return None

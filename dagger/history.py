@@ -1,6 +1,9 @@
 """A round's entry in the history. Its totals are counted from the dataset, so the two cannot disagree."""
 
-from typing import Any
+import math
+from collections.abc import Callable
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -8,6 +11,10 @@ from dagger.data.dataset import Dataset
 from dagger.envs.outcomes import FAILURE
 from dagger.spaces import Array
 
+if TYPE_CHECKING:
+    from dagger.evaluation import Evaluation
+
+CLOSE = 0.05  # the share of a return that is within noise, however few the episodes
 _COUNTED = {"labels": "labelled", "queries": "asked", "expert_steps": "expert_drove"}
 
 
@@ -33,6 +40,38 @@ def _takeovers(dataset: Dataset, round: int) -> int:
     order = np.argsort(episode, kind="stable")
     onset = (np.diff(episode[order]) == 0) & (np.diff(drove[order].astype(int)) > 0)
     return int((onset & (rounds[order][1:] == round)).sum())
+
+
+def scores(result: "Evaluation") -> dict[str, Any]:
+    spread = float(np.std(result.returns)) if result.returns else None
+    named = {"success_rate": result.success_rate, "mean_return": result.mean_return}
+    return named | {"std_return": spread, "scored": len(result.returns)}
+
+
+def best_round(history: list[dict[str, Any]], exact: bool) -> int:
+    """By validation success, then return. Of equals, and with no validation, the latest.
+
+    The default validation can be as small as one episode, and the highest of ten noisy scores is mostly luck.
+    So unless `exact`, a round that cannot be told from the best counts as its equal.
+    """
+    if not (scored := [entry | {"success_rate": entry["success_rate"] or 0} for entry in history if entry["scored"]]):
+        return len(history) - 1
+    best = max(scored, key=itemgetter("success_rate", "mean_return", "round"))
+    return int(
+        next(entry for entry in reversed(scored) if entry is best or (not exact and _equal(entry, best)))["round"]
+    )
+
+
+def _equal(entry: dict[str, Any], best: dict[str, Any]) -> bool:
+    def noise(variance: Callable[[dict[str, Any]], float]) -> float:
+        return 2 * math.sqrt(sum(variance(one) / one["scored"] for one in (entry, best)))
+
+    in_success = noise(lambda one: one["success_rate"] * (1 - one["success_rate"]))
+    in_return = max(noise(lambda one: one["std_return"] ** 2), CLOSE * abs(best["mean_return"]))
+    return bool(
+        best["success_rate"] - entry["success_rate"] <= in_success
+        and best["mean_return"] - entry["mean_return"] <= in_return
+    )
 
 
 def commonest(labels: Array) -> list[dict[str, float]]:

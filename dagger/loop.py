@@ -57,6 +57,10 @@ def job_for(config: Config) -> Job:
     gate_for(config)
     if config.learner not in (None, "mlp"):
         find(config.learner, "learner")
+    if config.device not in ("auto", "cpu"):
+        from dagger.learners.network import pick_device
+
+        pick_device(config.device)
     return Job(config, Source(config.env, config.env_kwargs), Form(config.teacher, config.expert_kwargs))
 
 
@@ -87,7 +91,7 @@ class Rounds:
 
         totals = history.totals(run.dataset, episodes, round, run.history[-1] if run.history else {})
         totals["errors"] += errors
-        scores = {"success_rate": score.success_rate, "mean_return": score.mean_return, "scored": len(score.returns)}
+        scores = history.scores(score)
         seconds = dict(
             zip(("collect_seconds", "fit_seconds", "validate_seconds"), np.diff(times).tolist(), strict=True)
         )

@@ -9,7 +9,7 @@ from functools import partial
 from importlib.metadata import entry_points
 from typing import Any
 
-from dagger.errors import DaggerError, unknown
+from dagger.errors import DaggerError, blame, unknown
 
 
 def find(name: Any, kind: str) -> Any:
@@ -26,6 +26,9 @@ def find(name: Any, kind: str) -> Any:
         return pkgutil.resolve_name(f"{module.removesuffix('.py').replace('/', '.')}:{attribute}")
     except (ImportError, AttributeError, ValueError) as error:
         raise DaggerError(f"Cannot load the {kind} {name!r}: {error}.") from error
+    except Exception as error:
+        blame(error, f"importing the {kind} {name}")
+        raise
 
 
 def name_of(thing: Any) -> str:

@@ -8,10 +8,10 @@ from typing import Any
 from dagger import files, spaces
 from dagger.data.dataset import Dataset
 from dagger.errors import DaggerError
+from dagger.history import best_round
 from dagger.learners.policy import Policy
 
 FORMAT = 1
-CLOSE = 0.05  # the default validation may be a single episode, so returns that differ by this share count as equal
 ABOUT, HISTORY, DATA, POLICIES = "run.json", "history.json", "data", "policies"
 
 
@@ -36,16 +36,9 @@ class Run:
 
     @property
     def best_round(self) -> int:
-        """By validation success, then return. Of equals, and with no validation, the latest."""
         if not self.history:
             raise DaggerError(f"{self.path} has no policy, since no round has finished. Train again to go on.")
-        if not (scored := [entry for entry in self.history if entry["scored"]]):
-            return len(self.history) - 1
-        success = max(entry["success_rate"] or 0 for entry in scored)
-        returns = {entry["round"]: entry["mean_return"] for entry in scored if (entry["success_rate"] or 0) == success}
-        best = max(returns.values())
-        margin = CLOSE * abs(best) if self.settings["eval_episodes"] is None else 0
-        return int(max(round for round, mean in returns.items() if not mean < best - margin))
+        return best_round(self.history, exact=self.settings["eval_episodes"] is not None)
 
     @property
     def policy(self) -> Policy:

@@ -22,7 +22,9 @@ def test_train_then_eval_with_a_module_in_the_current_folder_that_prints():
     Path("mine.py").write_text(
         "import os, toys\ndef env(length):\n os.write(1, b'hello')\n return toys.Lane(length)\ndriver = toys.centre"
     )
-    trained = run("train", "--env", "mine:env", "--env-kwargs", '{"length": 9}', "--expert", "mine:driver", *SMALL, "--json")
+    trained = run(
+        "train", "--env", "mine:env", "--env-kwargs", '{"length": 9}', "--expert", "mine:driver", *SMALL, "--json"
+    )
     result = json.loads(trained.stdout)
     assert result["history"][0]["labels"] == 64
     assert json.loads(run("eval", result["out"], "--episodes", "3", "--json").stdout)["steps"] == [9, 9, 9]

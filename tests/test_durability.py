@@ -91,7 +91,13 @@ def test_kills_at_random_instants_change_nothing(out, workers):
             wait_for(lambda: process.poll() is not None or any(out.glob(f"killed/data/*sitting-{attempt}.json")))  # noqa: B023
             time.sleep(random.uniform(0, 1.5))
             process.kill()
-    assert differences(train(out / "killed", troubled, privileged, **settings), train(out / "whole", troubled, privileged, **settings)) == []
+    assert (
+        differences(
+            train(out / "killed", troubled, privileged, **settings),
+            train(out / "whole", troubled, privileged, **settings),
+        )
+        == []
+    )
 
 
 @posix

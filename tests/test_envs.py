@@ -112,7 +112,9 @@ def test_observations_are_stored_raw_and_the_loaded_policy_takes_them(out, space
 def test_every_kind_of_action_is_learned(out, space, low, high):
     run = train(out, lambda: Sampled(spaces.Discrete(2), space), lambda obs: high if obs else low, steps=300)
     assert run.dataset["label"].dtype == space.dtype
-    assert np.allclose(run.policy.predict(np.array([0, 1]))[0], [low, high], rtol=0.01, atol=0.5 * (space.shape == (2,)) + 0.05)
+    assert np.allclose(
+        run.policy.predict(np.array([0, 1]))[0], [low, high], rtol=0.01, atol=0.5 * (space.shape == (2,)) + 0.05
+    )
 
 
 def test_an_env_that_reuses_its_buffer_or_strays_out_of_bounds_is_stored_rightly(out):
@@ -206,7 +208,11 @@ def test_a_crashed_env_is_rebuilt_and_its_episode_never_scored(out, monkeypatch)
     monkeypatch.setenv("TROUBLE", "raise 30")
     run = train(out, troubled, method="bc", max_errors=1)
     table = run.dataset.episodes
-    assert list(zip(table["steps"], table["outcome"], strict=True))[:3] == [(25, "success"), (5, "cut off"), (25, "success")]
+    assert list(zip(table["steps"], table["outcome"], strict=True))[:3] == [
+        (25, "success"),
+        (5, "cut off"),
+        (25, "success"),
+    ]
     assert [run.history[-1][key] for key in ("labels", "errors", "failures")] == [120, 1, 0]
 
 

@@ -93,7 +93,7 @@ def test_a_controller_stays_right_when_it_is_not_asked_at_every_step(form):
     envs.start(np.arange(2), np.arange(2))
     expert.reset(np.arange(2))
     for t in range(12):
-        asked, x = np.array([t % 3 == 2, t % 4 == 0]), envs.obs[:, 0]
+        asked, x = np.array([t % 3 == 0, t % 4 == 0]), envs.obs[:, 0]
         answer, total = expert.answer(envs.obs, asked, live), total + x
         assert answer.given.tolist() == asked.tolist()
         assert answer.action[asked, 0] == pytest.approx(np.clip(-x - 0.1 * total, -1, 1)[asked], abs=1e-5)
@@ -205,7 +205,9 @@ def test_an_sb3_expert_sees_normalised_input_and_the_dataset_keeps_it_raw(out, n
     count = envs.obs_rms.count
     data = train(out, expert="model.zip" if from_file else model).dataset
     assert data["obs"][:, 1].max() == 24
-    assert data["label"] == pytest.approx(model.predict(envs.normalize_obs(data["obs"]), deterministic=True)[0], abs=1e-6)
+    assert data["label"] == pytest.approx(
+        model.predict(envs.normalize_obs(data["obs"]), deterministic=True)[0], abs=1e-6
+    )
     assert envs.obs_rms.count == count
 
 

@@ -42,7 +42,9 @@ def test_a_coin_decides_who_drives_and_the_label_is_always_the_experts(out):
     assert np.array_equal(data["action"], np.where(data["expert_drove"][:, None], data["label"], data["proposal"]))
     assert 0.4 < data["expert_drove"][second].mean() < 0.6
     assert run.history[1]["expert_steps"] == data["expert_drove"].sum()
-    assert run.history[1]["takeovers"] == sum((np.diff(d.astype(int)) > 0).sum() for d in episodes_of(run, "expert_drove"))
+    assert run.history[1]["takeovers"] == sum(
+        (np.diff(d.astype(int)) > 0).sum() for d in episodes_of(run, "expert_drove")
+    )
     assert data["proposal"][second] == pytest.approx(run.policy_of(0).predict(data["obs"][second])[0], abs=1e-5)
 
 

@@ -91,7 +91,7 @@ class Singles(Envs):
         return [{way.name: way.save(self, row) for way in snapshots.DURABLE} for row in range(self.size)]
 
     def load(self, saved: Any, rows: Array) -> Array:
-        if self._hooks_work is None:
+        if self._hooks_work is None and any(row[snapshots.Hooks.name] for row in saved):
             self._hooks_work = snapshots.probe(self, snapshots.Hooks) is None
         ways = snapshots.DURABLE if self._hooks_work else [snapshots.Replay]
         loaded = np.zeros(self.size, bool)

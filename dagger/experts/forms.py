@@ -39,6 +39,7 @@ class Predictor:
 
     def __init__(self, model: Any) -> None:
         self.model, self.state, self.first = model, None, True
+        self.recurrent = hasattr(getattr(model, "policy", None), "lstm_actor")  # else its first answer will tell
         self._predict = Call(model.predict, "obs", ["env", "info", "state", "episode_start", "deterministic"])
         self.reset, self.watch = self._reset, self._watch
         self._hooks = {
@@ -52,6 +53,7 @@ class Predictor:
         answer, self.first = self._predict(given | {"obs": obs, "env": env, "info": info}), False
         if isinstance(answer, tuple) and len(answer) == 2 and (answer[1] is None or "state" in self._predict.wants):
             answer, self.state = answer
+            self.recurrent |= self.state is not None
         return answer
 
     def _reset(self, obs: Any, env: Any, info: Any) -> None:
@@ -62,7 +64,7 @@ class Predictor:
     def _watch(self, obs: Any, env: Any, info: Any) -> None:
         if "watch" in self._hooks:
             self._hooks["watch"]({"obs": obs, "env": env, "info": info})
-        elif self.state is not None or hasattr(getattr(self.model, "policy", None), "lstm_actor"):
+        elif self.recurrent:
             self(obs, env, info)  # a recurrent network must see every step
 
 

@@ -31,12 +31,23 @@ def gains_by_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and bool(has.get("avx512_bf16") or has.get("amx_bf16"))
 
 
+def _from_script(name: str) -> Any:
+    try:
+        return find(name, "learner")
+    except DaggerError:
+        raise DaggerError(
+            f"The policy's network, {name}, cannot be imported. Pass load() its factory as learner=."
+        ) from None
+
+
 class Network:
     def __init__(self, learner: Any, space: Space, device: str, weights: dict[str, Array]) -> None:
         """With no weights of its own among `weights`, it keeps those that its factory gave it."""
         self.name, self._space, self.device = f"the network {name_of(learner)}", space, pick_device(device)
         saved = {name.removeprefix(PREFIX): weights[name] for name in weights if name.startswith(PREFIX)}
-        with torch.random.fork_rng([], enabled=bool(saved)):  # loading must not disturb the user's stream
+        if isinstance(learner, str) and ("<" in learner or learner.startswith("__main__:")):
+            learner = _from_script(learner)
+        with torch.random.fork_rng([]):  # the user's own random stream is left as it was
             self.module = self._made(find(learner, "learner"))
             self._learning = [part for part in self.module.modules() if part.training]
             self.module.to(self.device).eval()
