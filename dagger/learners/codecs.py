@@ -36,7 +36,8 @@ class Choices:
         self.size = math.prod(self.grid)
 
     def encode(self, values: Array) -> Array:
-        return np.subtract(values.reshape(len(values), -1).astype(int), self._low)
+        indices: Array = values.reshape(len(values), -1).astype(int) - self._low
+        return indices
 
     def one_hot(self, values: Array) -> Array:
         slots: Array = self.encode(values)[..., None] == np.arange(self.grid[1])
