@@ -85,7 +85,7 @@ def check(env: Any = None, expert: Any = None, **settings: Any) -> Report:
     source, form, report = Source(task.env, task.env_kwargs), Form(task.teacher, task.expert_kwargs), Report()
     with closing(source.open(lambda first: 1, Tolerance(), lambda row: row, batched=False)) as envs:
         report.findings |= {"observations": str(envs.observation_space), "actions": str(envs.action_space)}
-        _seeding(envs, report, may_copy=source.self_contained or (task.num_envs or 1) > 1)
+        _seeding(envs, report, may_copy=bool(source.known_package) or (task.num_envs or 1) > 1)
         report.findings["mirror"] = envs.mirror() is not None
         try:
             _driving(envs, task, form, report)

@@ -9,13 +9,25 @@ from dagger import spaces
 from dagger.config import Config
 from dagger.data.dataset import Dataset
 from dagger.envs.outcomes import CUT_OFF
+from dagger.envs.source import Source
 from dagger.episodes import LONGEST, Limits
+from dagger.experts.forms import Form
 from dagger.spaces import Space
 
 BATCHED_LABELS = 8000  # a round, where labels come a batch at a time
 STEPS_PER_LABEL = 100  # at which a round ends though its gate has asked too seldom
 LEAST_PATIENCE = 100  # steps
 SHORTEST_VALIDATION = 1000  # steps
+
+
+class Budget(NamedTuple):
+    envs: int
+    labels: int  # a round
+
+
+USUAL = Budget(8, 1000)
+# Their episodes hold a few encounters with other cars, mostly early on, so it takes many episodes to learn those.
+FEW_ENCOUNTERS = {"highway_env": Budget(32, 1500)}
 
 
 class Facts(NamedTuple):
@@ -48,9 +60,11 @@ class Plan(NamedTuple):
     device: str
 
 
-def separate_envs(space: Space, self_contained: bool) -> int:
+def separate_envs(space: Space, source: Source, form: Form | None) -> int:
     """An env that we do not know may be a client of an outside simulator, so it is opened once."""
-    return (2 if spaces.has_images(space) else 8) if self_contained else 1
+    if not source.known_package or (form and form.is_one_object):
+        return 1
+    return 2 if spaces.has_images(space) else FEW_ENCOUNTERS.get(source.known_package, USUAL).envs
 
 
 def batched_envs(config: Config) -> int:
@@ -58,9 +72,10 @@ def batched_envs(config: Config) -> int:
     return int(np.clip((config.labels_per_round or BATCHED_LABELS) // (250 * config.workers), 4, 256))
 
 
-def plan(config: Config, facts: Facts) -> Plan:
+def plan(config: Config, source: Source, facts: Facts) -> Plan:
     images = spaces.has_images(facts.observation_space)
-    labels = config.labels_per_round or (BATCHED_LABELS if facts.batched and not images else 1000)
+    usual = BATCHED_LABELS if facts.batched else FEW_ENCOUNTERS.get(source.known_package or "", USUAL).labels
+    labels = config.labels_per_round or (USUAL.labels if images else usual)
     if facts.restarts_each_round and not config.labels_per_round:
         labels = max(labels, 200 * facts.num_envs)  # or rounds would see only how episodes begin
     learner = config.learner or ("cnn" if images else "mlp")

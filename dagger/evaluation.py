@@ -110,10 +110,9 @@ def _open(trial: Trial, driver: Policy | Form, tolerance: Tolerance) -> tuple[En
     count = trial.episodes or (200 if source.is_batched else 20)
 
     def size(first: Any) -> int:
-        several = source.self_contained and not (form and form.is_one_object)
         return min(
             count,
-            trial.num_envs or (256 if first is None else defaults.separate_envs(first.observation_space, several)),
+            trial.num_envs or (256 if first is None else defaults.separate_envs(first.observation_space, source, form)),
         )
 
     batched = not (trial.video or (form and form.needs_single_env))

@@ -39,7 +39,7 @@ def train(env: Any = None, expert: Any = None, **settings: Any) -> Run:
         closing(crew_for(job, progress.pulse)) as crew,
     ):
         facts = crew.call("open", [()] * config.workers)[0]
-        plan = defaults.plan(config, facts)
+        plan = defaults.plan(config, job.source, facts)
         run = folder.settle(path, job, facts, plan)
         rounds = Rounds(job, facts, plan, run, crew, progress)
         progress.start(run, plan)

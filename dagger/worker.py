@@ -64,8 +64,7 @@ class Worker:
         def size(first: Any) -> int:
             if first is None:
                 return config.num_envs or defaults.batched_envs(config)
-            several = source.self_contained and not self._form.is_one_object
-            return config.num_envs or defaults.separate_envs(first.observation_space, several)
+            return config.num_envs or defaults.separate_envs(first.observation_space, source, self._form)
 
         self.envs = envs = self._open(size, 0)
         self.expert, self.gate = Scripted(self._form, envs, self._tolerance, config.checks), gate_for(config)

@@ -19,7 +19,7 @@ from dagger.errors import DaggerError, Tolerance, blame
 from dagger.naming import find, name_of
 
 # Packages whose envs live wholly in this process, so that opening several is harmless.
-_SELF_CONTAINED = ("gymnasium.envs.", "highway_env.", "dagger_envs.")
+_SELF_CONTAINED = ("gymnasium.envs", "highway_env", "dagger_envs")
 
 
 class Source:
@@ -30,7 +30,8 @@ class Source:
         self.maker = _maker(env)
         self.is_instance = not isinstance(self.maker, EnvSpec) and _is_env(self.maker)
         self.origin: Any = self.maker.entry_point if isinstance(self.maker, EnvSpec) else self.maker
-        self.self_contained = name_of(self.origin).startswith(_SELF_CONTAINED) and not self.is_instance
+        origin = "" if self.is_instance else name_of(self.origin)
+        self.known_package = next((name for name in _SELF_CONTAINED if origin.startswith(f"{name}.")), None)
         if self.is_instance and kwargs:
             raise DaggerError("env_kwargs cannot reach an env that is already made. Pass its id or factory.")
         if not self.is_instance and not isinstance(self.maker, EnvSpec) and not callable(self.maker):
