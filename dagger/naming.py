@@ -55,7 +55,7 @@ class Call:
         self._named: dict[str, str] = {}
         parameters = inspect.signature(function).parameters
         spare = main not in parameters
-        for name, parameter in parameters.items():
+        for position, (name, parameter) in enumerate(parameters.items()):
             needed = parameter.default is parameter.empty and parameter.kind is not parameter.VAR_KEYWORD
             if name == main or name in offered:
                 value = name
@@ -68,12 +68,14 @@ class Call:
                 )
             else:
                 continue
-            if parameter.kind in (parameter.POSITIONAL_ONLY, parameter.VAR_POSITIONAL):
+            if parameter.kind is not parameter.KEYWORD_ONLY and position == len(self._placed):
                 self._placed.append(value)
             else:
                 self._named[name] = value
         self.wants = {*self._placed, *self._named.values()}
 
     def __call__(self, values: dict[str, Any]) -> Any:
+        if not self._named:
+            return self.function(*map(values.__getitem__, self._placed))
         named = {name: values[value] for name, value in self._named.items()}
         return self.function(*map(values.__getitem__, self._placed), **named)

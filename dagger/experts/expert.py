@@ -1,6 +1,5 @@
 """Calls the user's expert for just the rows that are asked, and checks what it says."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -13,9 +12,11 @@ from dagger.envs.singles import Singles
 from dagger.errors import DaggerError, Tolerance, blame
 from dagger.experts.forms import Driver, Form
 from dagger.experts.sanity import EnvGuard
-from dagger.naming import Call
 from dagger.spaces import Array, Obs
 from dagger.steps import NOBODY, Answer
+
+_BUFFERS = (np.ndarray, list)
+_FIRST_ROW = np.zeros(1, int)
 
 
 class Expert:
@@ -54,6 +55,7 @@ class Scripted(Expert):
         self._guard = EnvGuard(envs, self.name) if checks else None
         self._low, self._high = spaces.bounds(envs.action_space)
         self._in_hand: tuple[Obs, dict[int, Any]] = (envs.obs, {})
+        self._teachers = np.zeros(envs.size, np.int8)
         self.held: dict[str, Any] = {}
 
     def _driver(self, row: int) -> Driver:
@@ -68,47 +70,48 @@ class Scripted(Expert):
             if self._made_for and self._made_for[row] is not self.envs.env(row):  # it was rebuilt
                 self._drivers[row], self._made_for[row] = self._driver(row), self.envs.env(row)
         if self._drivers[0].reset:
-            self._each(lambda driver: driver.reset, self.envs.obs, rows, {})
+            self._each([driver.reset for driver in self._drivers], self.envs.obs, rows, {})
 
     def answer(self, obs: Obs, asked: Array, live: Array) -> Answer:
         if self._drivers[0].watch and len(passed := (live & ~asked).nonzero()[0]):
-            self._each(lambda driver: driver.watch, obs, passed, {})
+            self._each([driver.watch for driver in self._drivers], obs, passed, {})
         if not len(rows := asked.nonzero()[0]):
             return self._silence
-        said: dict[int, Any] = self._take_held(rows) if self.held else {}
+        held, said = bool(self.held), self._take_held(rows) if self.held else {}
         self._in_hand = obs, said
         if self._guard:
             self._guard.before()
-        self._each(lambda driver: driver.act, obs, np.setdiff1d(rows, list(said)) if said else rows, said)
+        self._each(
+            [driver.act for driver in self._drivers], obs, np.setdiff1d(rows, list(said)) if said else rows, said
+        )
         if self._guard and self._guard.after():
             self._guard = None
         rows, labels = self._checked(said, rows)
+        if len(rows) == self.envs.size and not held:  # the usual case, and in order
+            return Answer(labels.astype(self._silence.action.dtype), asked, self._teachers)
         action, given, teacher = (blank.copy() for blank in self._silence)
         action[rows], given[rows], teacher[rows] = labels, True, 0
         return Answer(action, given, teacher)
 
-    def _each(self, pick: Callable[[Driver], Call | None], obs: Obs, rows: Array, said: dict[int, Any]) -> None:
+    def _each(self, calls: list[Any], obs: Obs, rows: Array, said: dict[int, Any]) -> None:
         """Make one kind of call for these rows. A whole batch's answer is filed under row -1."""
-        envs, copied = self.envs, spaces.take(obs, rows)  # an expert may change its observation in place
+        envs, wants = self.envs, calls[0].wants
+        copied = spaces.take(obs, rows)  # an expert may change its observation in place
+        values: dict[str, Any] = {"obs": copied, "rows": rows if self._whole else _FIRST_ROW}
         for i, row in enumerate([-1] if self._whole else rows.tolist()):
-            call = pick(self._drivers[row])
-            assert call is not None
-            values = {"env": envs.env(row).unwrapped} if "env" in call.wants else {}
-            if self._whole:
-                values["obs"], values["rows"] = copied, rows
-            elif self._batched:
-                values["obs"], values["rows"] = spaces.take(copied, slice(i, i + 1)), np.zeros(1, int)
-            else:
-                values["obs"] = spaces.take(copied, i)
-            if "info" in call.wants:
+            if "obs" in wants and not self._whole:
+                values["obs"] = spaces.take(copied, slice(i, i + 1) if self._batched else i)
+            if "env" in wants:
+                values["env"] = envs.env(row).unwrapped
+            if "info" in wants:
                 infos = [envs.info(one) for one in (rows.tolist() if self._whole else [row])]
                 values["info"] = infos if self._batched else infos[0]
             try:
-                answer = call(values)
+                answer = calls[row](values)
             except Exception as error:
                 self._tolerance.forgive(error, self.name)
             else:  # a copy, since an expert may reuse its buffer
-                said[row] = answer.copy() if isinstance(answer, np.ndarray | list) else answer
+                said[row] = answer.copy() if isinstance(answer, _BUFFERS) else answer
 
     def _checked(self, said: dict[int, Any], rows: Array) -> tuple[Array, Array]:
         """The rows with a valid answer, and those answers."""
@@ -119,8 +122,10 @@ class Scripted(Expert):
             except DaggerError as error:
                 self._tolerance.forgive(error, self.name)
                 said = {}
-        with suppress(DaggerError):  # checking all at once is quicker, and nearly always enough
+        try:
             return np.array(list(said), int), self._labels(list(said.values()), len(said))
+        except DaggerError:  # checking all at once is quicker, but does not say which row is at fault
+            pass
         good = {}
         for row, action in said.items():
             try:
@@ -136,16 +141,16 @@ class Scripted(Expert):
         except (TypeError, ValueError, RuntimeError):
             fault = "is not made of numbers"
         else:
-            sides = [side for side in labels.shape if side != 1]
-            if sides != [side for side in (count, *space.shape) if side != 1]:
+            if labels.shape != (shape := (count, *space.shape)) and _squeezed(labels.shape) != _squeezed(shape):
                 fault = f"does not have the shape {space.shape}" + (" for each row" if self._whole else "")
-            elif not np.isfinite(labels).all():
+            elif np.count_nonzero(np.isfinite(labels)) < labels.size:
                 fault = "is not finite"
             else:
-                labels = labels.reshape(count, *space.shape)
-                valid = np.minimum(np.maximum(labels, self._low), self._high)
-                if isinstance(space, Box) or (valid.round() == labels).all():
-                    return valid if space.dtype.kind == "f" else valid.round()  # type: ignore[no-any-return]
+                labels = labels.reshape(shape)
+                valid: Array = np.minimum(np.maximum(labels, self._low), self._high)
+                valid = valid if space.dtype.kind == "f" else np.rint(valid)
+                if isinstance(space, Box) or not np.count_nonzero(valid != labels):
+                    return valid
                 fault = "is no choice that it has"
         value = actions if shown is ... else shown
         raise DaggerError(f"The action space is {space}, but {self.name} returned {value!r}, which {fault}.")
@@ -183,3 +188,7 @@ class Scripted(Expert):
 
 def _is_personal(driver: Driver) -> bool:
     return bool({"env", "rows"} & driver.act.wants or driver.reset or driver.watch)
+
+
+def _squeezed(shape: tuple[int, ...]) -> list[int]:
+    return [side for side in shape if side != 1]

@@ -48,7 +48,7 @@ class Eye(nn.Module):
         self.register_buffer("mean", torch.zeros(channels))
         self.register_buffer("spread", torch.ones(channels))
         # Patches that do not overlap make the first layer, the costliest, a plain matrix product.
-        patch = int(np.clip(sides.min() // 24, 1, 8))
+        patch = int(np.clip(sides.min() // 24, 2, 8))
         layers: list[nn.Module] = [nn.Conv2d(channels, 32, patch, patch), nn.ReLU(inplace=True)]
         sides, channels = sides // patch, 32
         while sides.prod() > WIDEST_MAP**2 // 2:

@@ -45,8 +45,8 @@ class Choices:
 
     def decode(self, outputs: Array) -> Proposal:
         logits = outputs.reshape(*outputs.shape[:2], *self.grid) + self.padding
-        odds = np.exp(logits - logits.max(-1, keepdims=True))
-        mean, doubt = _consensus(odds / odds.sum(-1, keepdims=True))
+        odds = np.exp(logits - np.maximum.reduce(logits, -1, keepdims=True))
+        mean, doubt = _consensus(odds / np.add.reduce(odds, -1, keepdims=True))
         chosen = mean.argmax(-1) + self._low
         return Proposal(chosen.astype(self._space.dtype).reshape(-1, *self._space.shape), doubt)
 
