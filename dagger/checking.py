@@ -114,15 +114,17 @@ def _seeding(envs: Envs, report: Report, may_copy: bool) -> None:
         faults = {"vector env": snapshots.probe_batch(envs)}
     report.findings["snapshots"] = {name: f"no, {fault}" if fault else "faithful" for name, fault in faults.items()}
     if all(fault for name, fault in faults.items() if name != snapshots.Copy.name):
-        report.advice.append("Add get_state() and set_state(state), or a resumed run will start new episodes.")
+        report.advice.append(
+            "Add get_state() and set_state(state), or episodes under way cannot outlast a validation or a resume."
+        )
 
 
 def _driving(envs: Envs, task: Task, form: Form, report: Report) -> None:
-    expert, judge = Scripted(form, envs, Tolerance()), Judge(envs, task.success, task.failure)
+    expert, judge = Scripted(form, envs, Tolerance(), task.checks), Judge(envs, task.success, task.failure)
 
     def drive(gate: Gate, helper: Expert, seconds: float, wait: int = 1, steps: float = np.inf) -> list[Tick]:
         starts = Starts(seeds.first_seed(task.seed, seeds.EVALUATION), stop=EPISODES if steps == np.inf else np.inf)
-        episodes = Episodes(envs, judge, starts, Limits(step_limit(envs, task.max_episode_steps)))
+        episodes = Episodes(envs, judge, starts, Limits(step_limit(envs.has_time_limit, task.max_episode_steps)))
         gate.start(1, np.random.default_rng(0))
         rollout, ticks, ended = Rollout(episodes, _Random(envs), gate, helper), list[Tick](), False
         start = time.perf_counter()
@@ -137,7 +139,8 @@ def _driving(envs: Envs, task: Task, form: Form, report: Report) -> None:
     ticks = drive(Beta(0.0), expert, RANDOM_SECONDS * PATIENCE, steps=ECHO_STEPS)
     later = np.concatenate([tick.live & (tick.rows.steps > 1) for tick in ticks])[envs.size :]
     executed, labels = (np.concatenate([getattr(tick, part).action for tick in ticks]) for part in ("choice", "answer"))
-    refuse_echo(form.name, executed[: -envs.size][later], labels[envs.size :][later], executed[envs.size :][later])
+    if task.checks:
+        refuse_echo(form.name, executed[: -envs.size][later], labels[envs.size :][later], executed[envs.size :][later])
 
     chance = _score(drive(Gate(), Expert(envs), RANDOM_SECONDS))
     stepping, asking = _Timed(envs, "step"), _Timed(expert, "answer")

@@ -35,6 +35,7 @@ class Task(BaseModel):
     failure: str | Callable[..., Any] | None = setting(None, "an info key or module:function, true on failure")
     max_episode_steps: Count | None = setting(None, "ends episodes that would go on for longer")
     max_errors: Annotated[Whole, FREE] = setting(0, "env crashes and failed expert calls to go on after")
+    checks: Annotated[bool, FREE] = setting(True, "stop on an expert that echoes actions or moves the env")
     seed: Whole = setting(0, "of everything random")
 
     @classmethod
@@ -90,7 +91,6 @@ class Config(Task):
     workers: Annotated[Count, FREE] = setting(1, "processes that collect")
     device: Annotated[str, FREE] = setting("auto", "where networks run: auto, cpu, cuda, cuda:1")
     timeout: Annotated[Amount, FREE] = setting(300.0, "seconds without a step after which a worker has hung")
-    checks: Annotated[bool, FREE] = setting(True, "stop on an expert that echoes actions or moves the env")
     accept_changes: Annotated[bool, FREE] = setting(False, "resume although settings or source have changed")
     progress: Annotated[bool, FREE] = setting(True, "print a line a round")
     on_round: Annotated[str | Callable[..., Any] | None, FREE] = setting(

@@ -1,6 +1,7 @@
 """A run's workers: one in this process, or several in processes of their own."""
 
 import _thread
+import multiprocessing
 import os
 import signal
 import threading
@@ -133,6 +134,7 @@ def _serve(line: Connection, leash: Connection, packed: bytes, index: int) -> No
     """A worker process. It stops when the main process lets go of the leash, or dies."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    multiprocessing.set_start_method(None, force=True)  # an env's own processes start as they would in a script
     workers: list[Worker] = []
     closing = threading.Event()
     threading.Thread(target=_heel, args=(leash, workers, closing), daemon=True).start()

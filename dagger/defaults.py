@@ -8,16 +8,15 @@ import numpy as np
 from dagger import spaces
 from dagger.config import Config
 from dagger.data.dataset import Dataset
-from dagger.envs.outcomes import CUT_OFF
 from dagger.envs.source import Source
-from dagger.episodes import LONGEST, Limits
+from dagger.episodes import Limits, step_limit
 from dagger.experts.forms import Form
+from dagger.learners.policy import VECTORS_ONLY
 from dagger.spaces import Space
 
 BATCHED_LABELS = 8000  # a round, where labels come a batch at a time
 STEPS_PER_LABEL = 100  # at which a round ends though its gate has asked too seldom
 LEAST_PATIENCE = 100  # steps
-SHORTEST_VALIDATION = 1000  # steps
 
 
 class Budget(NamedTuple):
@@ -48,7 +47,6 @@ class Plan(NamedTuple):
     rounds: int
     labels_per_round: int
     eval_episodes: int | None  # `None` for as many as `validation_budget` has room for
-    num_envs: int
     learner: Any
     size: int
     members: int
@@ -78,7 +76,7 @@ def plan(config: Config, source: Source, facts: Facts) -> Plan:
     labels = config.labels_per_round or (USUAL.labels if images else usual)
     if facts.restarts_each_round and not config.labels_per_round:
         labels = max(labels, 200 * facts.num_envs)  # or rounds would see only how episodes begin
-    learner = config.learner or ("cnn" if images else "mlp")
+    learner = config.learner or ("cnn" if images else VECTORS_ONLY)
     chosen = {
         "rounds": 10,
         "labels_per_round": labels,
@@ -91,7 +89,7 @@ def plan(config: Config, source: Source, facts: Facts) -> Plan:
         "network_rate": 1e-3 if learner == "cnn" else 3e-4,
     }
     given = {name: value for name in Plan._fields if (value := getattr(config, name)) is not None}
-    return Plan(**(chosen | given | {"num_envs": facts.num_envs}))  # type: ignore[arg-type]
+    return Plan(**(chosen | given))  # type: ignore[arg-type]
 
 
 def training_limits(config: Config, facts: Facts, dataset: Dataset, round: int) -> Limits:
@@ -99,7 +97,7 @@ def training_limits(config: Config, facts: Facts, dataset: Dataset, round: int) 
 
     Where the expert's own driving in the first round earned nothing, rewards say nothing about stalling.
     """
-    steps = config.max_episode_steps or (math.inf if facts.has_time_limit else LONGEST)
+    steps = step_limit(facts.has_time_limit, config.max_episode_steps)
     if config.patience is not None or round == 0:
         return Limits(steps, config.patience or math.inf)
     episode, reward, drove = (dataset.of_round(0, name) for name in ("episode", "reward", "expert_drove"))
@@ -110,14 +108,6 @@ def training_limits(config: Config, facts: Facts, dataset: Dataset, round: int) 
     breaks = (reward[order] > idle_reward) | (np.diff(episode[order], prepend=-1) != 0)
     longest = np.diff(np.flatnonzero(breaks), append=len(order)).max()
     return Limits(steps, max(LEAST_PATIENCE, 3 * int(longest)), idle_reward)
-
-
-def validation_limits(config: Config, facts: Facts, episodes: dict[str, Any]) -> Limits:
-    """Where episodes may never end, validation waits twice as long as any that training has seen end."""
-    if config.max_episode_steps or facts.has_time_limit:
-        return Limits(config.max_episode_steps or math.inf)
-    ended = episodes["steps"][(episodes["outcome"] != CUT_OFF) & (episodes["steps"] < LONGEST)]
-    return Limits(min(max(SHORTEST_VALIDATION, 2 * int(ended.max(initial=0))), LONGEST))
 
 
 def validation_budget(plan: Plan, facts: Facts) -> tuple[int, float]:

@@ -8,6 +8,7 @@ import numpy as np
 from dagger import spaces
 from dagger.envs.base import Envs, Result
 from dagger.envs.outcomes import CUT_OFF, Judge
+from dagger.errors import DaggerError
 from dagger.spaces import Array, Obs
 
 LONGEST = 10_000  # steps of an episode in an env that declares no limit
@@ -106,10 +107,12 @@ class Episodes:
         result = result._replace(truncated=result.truncated | (ending & ~result.terminated))
         ended = {}
         for row in rows.tolist():
+            if not math.isfinite(total := self.rows.total_reward[row]):
+                raise DaggerError(f"The env's rewards for an episode add up to {total}. They must be finite.")
             outcome = CUT_OFF if row in result.crashed else self.judge.outcome(result, row, failed[row])
             ended[row] = self.rows.episode(row, outcome, self.envs.obs)
         return result, ended
 
 
-def step_limit(envs: Envs, asked: int | None) -> float:
-    return asked or (math.inf if envs.has_time_limit else LONGEST)
+def step_limit(has_time_limit: bool, asked: int | None) -> float:
+    return asked or (math.inf if has_time_limit else LONGEST)

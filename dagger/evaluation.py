@@ -16,7 +16,7 @@ from dagger.envs.base import Envs
 from dagger.envs.outcomes import CUT_OFF, SUCCESS, UNKNOWN, Judge
 from dagger.envs.source import Source
 from dagger.episodes import Episode, Episodes, Limits, Starts, step_limit
-from dagger.errors import DaggerError, Tolerance, log
+from dagger.errors import DaggerError, Tolerance
 from dagger.experts.expert import Expert, Scripted
 from dagger.experts.forms import Form
 from dagger.gates import Gate
@@ -63,22 +63,25 @@ class Evaluation:
         if not self.returns:
             return "No episode could be scored."
         scores = f"mean return {self.mean_return:.1f} (standard deviation {np.std(self.returns):.1f})"
+        count = f"{len(self.returns)} episode{'s' * (len(self.returns) > 1)}"
         if self.success_rate is None:
-            return f"{len(self.returns)} episodes: {scores}. The env gives no success signal."
+            return f"{count}: {scores}. The env gives no success signal."
         counts = ", ".join(f"{outcome} {count}" for outcome, count in Counter(self.outcomes).most_common())
-        return f"{len(self.returns)} episodes: {self.success_rate:.1%} success ({counts}), {scores}."
+        return f"{count}: {self.success_rate:.1%} success ({counts}), {scores}."
 
 
 def evaluate(policy: Any, env: Any = None, **settings: Any) -> Evaluation:
     """Drive `episodes` whole episodes with a policy, a run or its folder, or any expert.
 
+    A run drives on its own env by default.
     Takes `episodes`, `seed`, `video`, and `train`'s settings for the env, the expert and outcomes.
     """
     if "expert" in settings:
         raise DaggerError("No expert helps in an evaluation. To score one, pass it in the policy's place.")
-    trial = Trial.of(env=env, **settings)
     if isinstance(policy, str | os.PathLike) and (Path(policy) / ABOUT).exists():
         policy = load(policy)
+    given = {name: value for name, value in (settings | {"env": env}).items() if value is not None}
+    trial = Trial.of(**(_on_own_env(policy, given) if isinstance(policy, Run) else given))
     driver = policy.policy if isinstance(policy, Run) else policy
     driver = driver if isinstance(driver, Policy) else Form(driver, trial.expert_kwargs)
     tolerance = Tolerance(trial.max_errors)
@@ -87,20 +90,32 @@ def evaluate(policy: Any, env: Any = None, **settings: Any) -> Evaluation:
         envs, count = _open(trial, driver, tolerance)
         stack.enter_context(closing(envs))
         starts = Starts(seeds.first_seed(trial.seed, seeds.EVALUATION), stop=count)
-        limits = Limits(step_limit(envs, trial.max_episode_steps))
+        limits = Limits(step_limit(envs.has_time_limit, trial.max_episode_steps))
         episodes = Episodes(envs, Judge(envs, trial.success, trial.failure), starts, limits)
-        rollout = rollout_of(driver, episodes, tolerance)
+        rollout = _rollout(driver, episodes, tolerance)
         ended: list[Episode] = []
         while not episodes.over:
             tick = rollout.step(envs.size)
             ended += tick.ended.values()
             if video and tick.live[0] and tick.rows.number[0] == 0:
                 video.add(envs)
-    result = Evaluation.of(ended)
-    for key in (trial.success, trial.failure):
-        if result.success_rate is None and isinstance(key, str):
-            log.warning("No episode had %r in its info, so there is no success rate.", key)
-    return result
+        if episodes.judge.unseen() and (trial.success or {e.outcome for e in ended} == {SUCCESS}):
+            ended = [e if e.outcome == CUT_OFF else e._replace(outcome=UNKNOWN) for e in ended]
+    return Evaluation.of(ended)
+
+
+def _on_own_env(run: Run, given: dict[str, Any]) -> dict[str, Any]:
+    """The settings, on top of how the run made its env and judged episodes, unless they name another env."""
+    if not isinstance(env := given.get("env", run.settings["env"]), str) or env != run.settings["env"]:
+        return given
+    task = {name: run.settings[name] for name in ("env", "env_kwargs", "success", "failure", "max_episode_steps")}
+    for name in task.keys() & run.about["unnamed"] - given.keys():
+        raise DaggerError(
+            f"The run's {name} was given in Python, in a form that no name leads back to. Pass "
+            f"--{name.replace('_', '-')}, or {name}= in Python."
+        )
+    kwargs = {} if "env_kwargs" in run.about["unnamed"] else task["env_kwargs"]
+    return task | given | {"env_kwargs": kwargs | given.get("env_kwargs", {})}
 
 
 def _open(trial: Trial, driver: Policy | Form, tolerance: Tolerance) -> tuple[Envs, int]:
@@ -119,12 +134,14 @@ def _open(trial: Trial, driver: Policy | Form, tolerance: Tolerance) -> tuple[En
     return source.open(size, tolerance, lambda row: row, batched), count
 
 
-def rollout_of(driver: Policy | Form, episodes: Episodes, tolerance: Tolerance, checks: bool = False) -> Rollout:
+def _rollout(driver: Policy | Form, episodes: Episodes, tolerance: Tolerance) -> Rollout:
     """The step loop with one driver alone at the wheel."""
     envs = episodes.envs
     if isinstance(driver, Form):
         (gate := Beta(1.0)).start(0, np.random.default_rng(0))
-        return Rollout(episodes, Blank(envs.action_space, envs.size), gate, Scripted(driver, envs, tolerance, checks))
+        return Rollout(
+            episodes, Blank(envs.action_space, envs.size), gate, Scripted(driver, envs, tolerance, checks=False)
+        )
     for kind in ("observation_space", "action_space"):
         learned, found = spaces.outline(getattr(driver, kind)), spaces.outline(getattr(envs, kind))
         if learned != found:

@@ -2,6 +2,8 @@
 
 import json
 import os
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,11 @@ def write(path: Path, content: bytes) -> None:
         file.write(content)
         file.flush()
         os.fsync(file.fileno())
+    for _ in range(20):
+        with suppress(PermissionError):  # Windows refuses while a reader or a virus scanner has the file open
+            draft.replace(path)
+            return
+        time.sleep(0.05)
     draft.replace(path)
 
 

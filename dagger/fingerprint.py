@@ -1,31 +1,37 @@
 """A print of the user's own code, to tell when a resumed run would learn something else."""
 
+import ast
 import dis
 import hashlib
 import inspect
+import linecache
 import os
 import sys
-import sysconfig
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
-from dagger.naming import name_of
+from dagger.memory import fields
+from dagger.naming import is_users, name_of
 
-_INSTALLED = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib"))
-_OURS = ("dagger", "dagger_envs", "dagger_experts")
-_CONSTANT = (bool, int, float, complex, str, bytes, type(None))
+_CONSTANT = (bool, int, float, complex, str, bytes, type(None), np.generic)
 
 
 def fingerprint(thing: Any) -> str:
     """Covers its code, and the user's functions, classes and constants that it names. Comments do not count."""
     if isinstance(thing, str | os.PathLike):
-        return hashlib.sha256(Path(thing).read_bytes()).hexdigest()[:16] if Path(thing).is_file() else ""
-    return hashlib.sha256("\n".join(_facts(thing, set())).encode()).hexdigest()[:16]
+        return _hash(Path(thing).read_bytes()) if Path(thing).is_file() else ""
+    return _hash("\n".join(_facts(thing, set())).encode())
+
+
+def _hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
 
 
 def describe(value: Any) -> Any:
@@ -40,79 +46,109 @@ def describe(value: Any) -> Any:
         return os.fspath(value)
     if value is None or isinstance(value, bool | int | str) or (isinstance(value, float) and value == value):
         return value
-    text = repr(value)
+    text = repr(sorted(map(repr, value)) if isinstance(value, set | frozenset) else value)
     return f"<{name_of(value) if ' at 0x' in text else text}>"
-
-
-def _is_users(module_name: str | None) -> bool:
-    file = getattr(sys.modules.get(module_name or ""), "__file__", None)
-    ours = (module_name or "").partition(".")[0] in _OURS
-    return module_name == "__main__" or (file is not None and not ours and not file.startswith(_INSTALLED))
 
 
 def _facts(thing: Any, seen: set[int]) -> Iterator[str]:
     if isinstance(thing, _CONSTANT):
         yield repr(thing)
+    elif isinstance(thing, np.ndarray):
+        yield _hash(thing.tobytes()) if not thing.dtype.hasobject else ""
     elif isinstance(thing, tuple):
         for item in thing:
             yield from _facts(item, seen)
     elif isinstance(thing, partial):
         yield from _facts((thing.func, thing.args, tuple(sorted(thing.keywords.items()))), seen)
-    elif isinstance(thing, property):
-        yield from _facts(thing.fget, seen)
-    elif inner := next(filter(None, (_static(thing, name) for name in ("__func__", "py_func", "__wrapped__"))), None):
-        yield from _facts(inner, seen)
-    elif isinstance(thing, FunctionType | type):
-        if not _is_users(thing.__module__):
-            yield name_of(thing)
-        elif id(thing) not in seen:
-            seen.add(id(thing))
-            yield from _of_class(thing, seen) if isinstance(thing, type) else _of_function(thing, seen)
-    elif not isinstance(thing, ModuleType):
-        yield from _facts(type(thing), seen)
-        if hasattr(type(thing), "unwrapped") and "env" in vars(thing):  # a wrapper
-            yield from _facts(thing.env, seen)
+    elif isinstance(thing, EnvSpec):
+        yield repr((describe(thing.kwargs), thing.max_episode_steps))
+        yield from _facts(thing.entry_point, seen)
+    elif inspect.ismethod(thing):
+        yield from _facts((thing.__func__, thing.__self__), seen)
+    elif isinstance(thing, FunctionType | type) and not is_users(thing.__module__):
+        yield name_of(thing)
+    elif id(thing) not in seen and not isinstance(thing, ModuleType):
+        seen.add(id(thing))
+        kind = _of_class if isinstance(thing, type) else _of_function if inspect.isfunction(thing) else _of_instance
+        yield from kind(thing, seen)
 
 
-def _static(thing: Any, name: str) -> Any:
-    """Without waking the `__getattr__` of a proxy or a mock."""
-    found = not isinstance(thing, type) and inspect.getattr_static(thing, name, None) is not None
-    return getattr(thing, name) if found else None
+def _of_instance(thing: Any, seen: set[int]) -> Iterator[str]:
+    yield from _facts(type(thing), seen)
+    for name in ("__func__", "fget", "py_func", "__wrapped__", *["env"] * isinstance(thing, gym.Wrapper)):
+        if inspect.getattr_static(thing, name, None) is not None:  # which wakes no proxy or mock
+            yield from _facts(getattr(thing, name), seen)
+    held = fields(thing)
+    if hasattr(type(model := held.get("policy", thing)), "state_dict"):  # a torch module, or an SB3 model
+        yield from _facts(tuple(weight.detach().cpu().float().numpy() for weight in model.parameters()), seen)
+    elif name_of(thing) == "dagger.learners.policy:Policy":
+        yield from _facts(tuple(sorted(thing.weights.items())), seen)
+    elif is_users(type(thing).__module__):
+        methods = (m for kind in type(thing).__mro__ for m in vars(kind).values() if inspect.isfunction(m))
+        memory = {n for m in methods if m.__name__ != "__init__" for n in _names(m.__code__, "STORE_ATTR")}
+        yield from (f"{n} {v!r}" for n, v in sorted(held.items()) if isinstance(v, float) and n not in memory)
 
 
 def _of_class(kind: type, seen: set[int]) -> Iterator[str]:
     yield from _facts(kind.__bases__, seen)
-    methods = [member for member in vars(kind).values() if isinstance(member, FunctionType)]
-    counters = {name for method in methods for name in _names(method.__code__, "STORE_ATTR")}
+    assigned = _assignments(kind.__module__, kind.__name__)
     for name, member in sorted(vars(kind).items()):
-        if callable(member) or not (name.startswith("_") or name in counters):
+        if callable(member) or isinstance(member, property | classmethod):
             yield from _facts((name, member), seen)
+        elif name in assigned:
+            yield assigned[name]
 
 
-def _of_function(function: FunctionType, seen: set[int]) -> Iterator[str]:
+def _of_function(function: Any, seen: set[int]) -> Iterator[str]:
     code = function.__code__
     yield from _instructions(code)
     yield from _facts((function.__defaults__, tuple((function.__kwdefaults__ or {}).items())), seen)
-    changing = _names(code, "STORE_GLOBAL", "STORE_DEREF")
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        if name not in changing and "empty" not in repr(cell):
-            yield from _facts(cell.cell_contents, seen)
+        # Of the data that it closes over, floats are gains. Anything else may be a counter, a switch or a log.
+        value = None if ": empty>" in repr(cell) else cell.cell_contents
+        if name not in _names(code, "STORE_DEREF") and (callable(value) or isinstance(value, float) or fields(value)):
+            yield from _facts(value, seen)
     attributes = sorted(_names(code, "LOAD_ATTR", "LOAD_METHOD"))
-    for name in sorted(_names(code, "LOAD_GLOBAL") - changing):
+    for name in sorted(_names(code, "LOAD_GLOBAL")):
         value = function.__globals__.get(name)
-        if isinstance(value, ModuleType) and _is_users(value.__name__):
-            for attribute in attributes:
-                yield from _of_global(attribute, vars(value).get(attribute), seen)
+        if isinstance(value, ModuleType):
+            for attribute in attributes if is_users(value.__name__) else []:
+                yield from _of_global(attribute, vars(value), seen)
         else:
-            yield from _of_global(name, value, seen)
+            yield from _of_global(name, function.__globals__, seen)
+    for text in _names(code, "LOAD_CONST") & gym.registry.keys():  # as in gym.make("Mine-v0")
+        yield from _facts(gym.registry[text], seen)
 
 
-def _of_global(name: str, value: Any, seen: set[int]) -> Iterator[str]:
-    """Lower-case data may be a counter or a log, so only code and named constants count."""
-    if name.isupper() and isinstance(value, np.ndarray):
-        yield hashlib.sha256(value.tobytes()).hexdigest()
-    elif callable(value) or name.isupper():
+def _of_global(name: str, module: dict[str, Any], seen: set[int]) -> Iterator[str]:
+    """Data counts as it is written, not as it is now, since it may be a counter or a log."""
+    value, written = module.get(name), _assignments(module.get("__name__", ""))
+    if name in written and not inspect.isroutine(value):
+        yield written[name]
+    if callable(value) or fields(value) or (name.isupper() and name not in written):
         yield from _facts(value, seen)
+
+
+def _assignments(module: str, inside: str | None = None) -> dict[str, str]:
+    """The statements that give each name its value, in a module or in one of its classes."""
+    linecache.checkcache(file := getattr(sys.modules.get(module), "__file__", None) or "")
+    return _parsed("".join(linecache.getlines(file)), inside)
+
+
+@cache
+def _parsed(source: str, inside: str | None) -> dict[str, str]:
+    try:
+        tree = ast.parse(source)
+    except SyntaxError:  # it is being edited
+        return {}
+    classes = (node for node in ast.walk(tree) if isinstance(node, ast.ClassDef) and node.name == inside)
+    found: dict[str, str] = {}
+    for statement in (line for scope in (classes if inside else [tree]) for line in scope.body):
+        if isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign):
+            for node in ast.walk(statement):
+                if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+                    found[node.id] = found.get(node.id, "") + ast.unparse(statement)
+    return found
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:
@@ -123,14 +159,16 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
 
 
 def _names(code: CodeType, *operations: str) -> set[str]:
-    return {step.argval for inner in _codes(code) for step in dis.get_instructions(inner) if step.opname in operations}
+    steps = (step for inner in _codes(code) for step in dis.get_instructions(inner))
+    return {step.argval for step in steps if step.opname in operations and isinstance(step.argval, str)}
 
 
 def _instructions(code: CodeType) -> Iterator[str]:
+    """Bytecode, since lambdas and notebooks have no source of their own to read."""
     for inner in _codes(code):
-        for step in dis.get_instructions(inner):
-            if step.opname != "NOP" and step.opcode not in dis.hasjrel:
-                value = sorted(map(repr, step.argval)) if isinstance(step.argval, frozenset) else step.argval
-                yield step.opname if isinstance(value, CodeType) else f"{step.opname} {value!r}"
-            elif step.opname != "NOP":
-                yield step.opname
+        steps = [step for step in dis.get_instructions(inner) if step.opname != "NOP"]
+        for step in steps:
+            value = "" if isinstance(step.argval, CodeType) else describe(step.argval)
+            if step.opcode in dis.hasjrel:  # counted in instructions, which layout does not change
+                value = sum(other.offset < step.argval for other in steps)
+            yield f"{step.opname} {value!r}"

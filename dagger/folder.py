@@ -3,7 +3,7 @@
 import errno
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -45,6 +45,7 @@ def claim(job: Job) -> Iterator[Path]:
     """The run's folder, locked. The system drops the lock when its process dies."""
     path = job.config.out.expanduser() if job.config.out else None
     try:
+        new = not (path and path.exists())
         path = path or _fresh(default_name(job.config))
         path.mkdir(parents=True, exist_ok=True)
         if (path / ABOUT).exists():
@@ -68,18 +69,25 @@ def claim(job: Job) -> Iterator[Path]:
         ) from error
     finally:
         lock.release()
-        if not (path / ABOUT).exists() and [entry.name for entry in path.iterdir()] in ([], [LOCK]):
-            (path / LOCK).unlink(missing_ok=True)
+        if not (path / ABOUT).exists():  # it was refused before it began
+            with suppress(OSError):
+                (path / LOCK).unlink(missing_ok=True)
+                if new:
+                    path.rmdir()
 
 
 def settle(path: Path, job: Job, facts: Facts, plan: Plan) -> Run:
     """Start the run in a claimed folder, or check that it is the same run as the one there."""
     about = _about(job, facts, plan)
-    if (path / ABOUT).exists() and (objection := _objection(run := Run(path), about, job.config)):
+    if (path / ABOUT).exists():
+        run = Run(path)
+        changes, fatal = _changes(run, about)
+        about["edition"] = run.about["edition"] + bool(changes)
         if run.history or any(part.batches["steps"] for part in run.dataset.parts):
-            raise DaggerError(objection)
-        for leftover in path.glob(f"{DATA}/round-*"):  # an attempt that failed before its first step binds nobody
-            leftover.unlink()
+            _refuse(path, changes, fatal, job.config.accept_changes)
+        elif changes or fatal:  # an attempt that failed before its first step binds nobody
+            for leftover in path.glob(f"{DATA}/round-*"):
+                leftover.unlink()
     files.write_json(path / ABOUT, about)
     (path / DATA).mkdir(exist_ok=True)
     (path / POLICIES).mkdir(exist_ok=True)
@@ -89,11 +97,12 @@ def settle(path: Path, job: Job, facts: Facts, plan: Plan) -> Run:
 def _about(job: Job, facts: Facts, plan: Plan) -> dict[str, Any]:
     values = dict(job.config) | plan._asdict() | {"expert": job.config.teacher}
     named = {name: name_of(values[name]) for name in _CODE if values[name] is not None}
-    code = {"env": job.source.origin, "expert": job.form.origin}
+    code = {"env": job.source.maker, "expert": job.form.origin}
     code |= {name: find(values[name], name) for name in _CODE[2:] if ":" in named.get(name, "")}
     unnamed = [name for name in named if not findable(values[name]) or "__main__:" in named[name]]
     return {
         "dagger_format": FORMAT,
+        "edition": 0,
         "settings": describe({name: value for name, value in (values | named).items() if name != "on_round"}),
         "sources": {name: fingerprint(thing) for name, thing in code.items()},
         "unnamed": unnamed + ["env_kwargs"] * ("'<" in repr(describe(job.config.env_kwargs))),
@@ -102,7 +111,8 @@ def _about(job: Job, facts: Facts, plan: Plan) -> dict[str, Any]:
     }
 
 
-def _objection(run: Run, about: dict[str, Any], config: Config) -> str | None:
+def _changes(run: Run, about: dict[str, Any]) -> tuple[list[str], list[str]]:
+    """What differs from the run on disk, and what of that would not fit its weights or data."""
     old, new = run.settings, about["settings"]
     for name in _CODE:  # the same code under another name, as from a script and then from the command line
         if ":" in (old[name] or "") and run.about["sources"].get(name) == about["sources"].get(name) and name != "env":
@@ -122,11 +132,14 @@ def _objection(run: Run, about: dict[str, Any], config: Config) -> str | None:
         before, now = getattr(run, kind), spaces.from_json(about[kind])
         if spaces.layout(before) != spaces.layout(now):
             fatal.append(f"the {kind} was {before} and is now {now}")
+    return list(changes.values()), fatal
+
+
+def _refuse(path: Path, changes: list[str], fatal: list[str], accepted: bool) -> None:
     if fatal:
-        return f"{run.path} cannot go on, since {'; '.join(fatal)}. Choose another out."
-    if changes and not config.accept_changes:
-        return (
-            f"{run.path} holds a run that differs: {'; '.join(changes.values())}. Choose another out for a new "
+        raise DaggerError(f"{path} cannot go on, since {'; '.join(fatal)}. Choose another out.")
+    if changes and not accepted:
+        raise DaggerError(
+            f"{path} holds a run that differs: {'; '.join(changes)}. Choose another out for a new "
             "run, or pass accept_changes=True (--accept-changes) to go on with this one anyway."
         )
-    return None

@@ -18,16 +18,17 @@ CLOSE = 0.05  # the share of a return that is within noise, however few the epis
 _COUNTED = {"labels": "labelled", "queries": "asked", "expert_steps": "expert_drove"}
 
 
-def totals(dataset: Dataset, episodes: dict[str, Any], round: int, before: dict[str, Any]) -> dict[str, int]:
+def totals(dataset: Dataset, round: int, before: dict[str, Any]) -> dict[str, int]:
     """Running totals, given those of the round before."""
     added = {name: dataset.of_round(round, column).sum() for name, column in _COUNTED.items()}
     added["steps"] = len(dataset.of_round(round, "step"))
     added["takeovers"] = _takeovers(dataset, round)
     added["errors"] = sum(part.errors for part in dataset.parts if part.round == round)
+    outcomes = dataset.episode_column("outcome")
     running = {name: int(before.get(name, 0) + count) for name, count in added.items()}
     return running | {
-        "episodes": len(episodes["outcome"]),
-        "failures": int((episodes["outcome"] == FAILURE).sum()),
+        "episodes": len(outcomes),
+        "failures": int((outcomes == FAILURE).sum()),
     }
 
 
@@ -54,12 +55,12 @@ def best_round(history: list[dict[str, Any]], exact: bool) -> int:
     The default validation can be as small as one episode, and the highest of ten noisy scores is mostly luck.
     So unless `exact`, a round that cannot be told from the best counts as its equal.
     """
-    if not (scored := [entry | {"success_rate": entry["success_rate"] or 0} for entry in history if entry["scored"]]):
+    scored = [entry | {"success_rate": entry["success_rate"] or 0} for entry in history if entry["scored"]]
+    if not scored or not (exact or history[-1]["scored"]):
         return len(history) - 1
     best = max(scored, key=itemgetter("success_rate", "mean_return", "round"))
-    return int(
-        next(entry for entry in reversed(scored) if entry is best or (not exact and _equal(entry, best)))["round"]
-    )
+    equals = (entry for entry in reversed(scored) if entry is best or (not exact and _equal(entry, best)))
+    return int(next(equals)["round"])
 
 
 def _equal(entry: dict[str, Any], best: dict[str, Any]) -> bool:

@@ -9,11 +9,13 @@ import numpy as np
 from dagger import defaults, folder, history, orders, seeds
 from dagger.config import Config
 from dagger.crew import Crew, crew_for
+from dagger.data.recorder import INFO
 from dagger.envs.source import Source
+from dagger.errors import log
 from dagger.evaluation import Evaluation
 from dagger.experts.forms import Form
 from dagger.experts.sanity import judge_labels
-from dagger.learners.policy import Policy
+from dagger.learners.policy import VECTORS_ONLY, Policy
 from dagger.methods import gate_for
 from dagger.naming import find
 from dagger.process import interruptible, one_blas_thread
@@ -55,7 +57,7 @@ def train(env: Any = None, expert: Any = None, **settings: Any) -> Run:
 def job_for(config: Config) -> Job:
     """Everything that can be refused before a folder is made."""
     gate_for(config)
-    if config.learner not in (None, "mlp"):
+    if config.learner not in (None, VECTORS_ONLY):
         find(config.learner, "learner")
     if config.device not in ("auto", "cpu"):
         from dagger.learners.network import pick_device
@@ -74,7 +76,8 @@ class Rounds:
         self.policy = run.policy_of(-1) if run.history else untrained
         self.policy.network  # noqa: B018 (a faulty network should fail before labels are spent)
         self._sitting = 1 + max((part.sitting for part in run.dataset.parts), default=-1)
-        self._places: list[Any] = orders.places(run.dataset, self.config.workers, facts.num_envs)
+        self._arrangement = [self.config.workers, facts.num_envs, run.about["edition"]]
+        self._places: list[Any] = orders.places(run.dataset, self._arrangement)
 
     def play(self, round: int) -> None:
         run, times = self.run, [time.perf_counter()]
@@ -82,14 +85,16 @@ class Rounds:
         run.dataset = run.dataset.refreshed()
         if self.config.checks:
             judge_labels(self._teacher, run.dataset, round)
+        for key in self.config.keep_info if round == 0 else []:
+            if set(run.dataset.of_round(0, INFO + key)) == {"null"}:
+                log.warning("keep_info names %r, which no info of the first round had.", key)
         times.append(time.perf_counter())
         losses = self._fit(round)
         times.append(time.perf_counter())
-        episodes = run.dataset.episodes
-        score, errors = self._validate(episodes)
+        score, errors = self._validate()
         times.append(time.perf_counter())
 
-        totals = history.totals(run.dataset, episodes, round, run.history[-1] if run.history else {})
+        totals = history.totals(run.dataset, round, run.history[-1] if run.history else {})
         totals["errors"] += errors
         scores = history.scores(score)
         seconds = dict(
@@ -103,9 +108,11 @@ class Rounds:
         shares = orders.shares(dataset, round, self.plan.labels_per_round, config.workers)
         self._progress.stage(f"round {round}: collecting", sum(labels for labels, _ in shares))
         limits = defaults.training_limits(config, self.facts, dataset, round)
-        common = self.run.path / DATA, round, self._sitting, self.policy if round else None, limits
+        common = self.run.path / DATA, round, self._sitting, self._arrangement, self.policy if round else None, limits
         places, self._places = self._places, [None] * config.workers
-        self.crew.call("collect", [(Order(*common, *share, at),) for share, at in zip(shares, places, strict=True)])
+        self.crew.call(
+            "collect", [(Order(*common, *share, self.plan, at),) for share, at in zip(shares, places, strict=True)]
+        )
 
     def _fit(self, round: int) -> dict[str, float]:
         self._progress.stage(f"round {round}: fitting")
@@ -120,9 +127,8 @@ class Rounds:
         [(obs, action)] = self.crew.call("mirror", [(obs, action)])
         return obs, action
 
-    def _validate(self, episodes: dict[str, Any]) -> tuple[Evaluation, int]:
+    def _validate(self) -> tuple[Evaluation, int]:
         self._progress.stage(f"round {len(self.run.history)}: validating")
-        limits = defaults.validation_limits(self.config, self.facts, episodes)
         budget = defaults.validation_budget(self.plan, self.facts)
-        parts = self.crew.call("validate", [(self.policy, *budget, limits)] * self.config.workers)
+        parts = self.crew.call("validate", [(self.policy, *budget)] * self.config.workers)
         return Evaluation.of([episode for ended, _ in parts for episode in ended]), sum(errors for _, errors in parts)

@@ -4,12 +4,16 @@ import inspect
 import os
 import pkgutil
 import sys
+import sysconfig
 from collections.abc import Callable, Collection
 from functools import partial
 from importlib.metadata import entry_points
 from typing import Any
 
 from dagger.errors import DaggerError, blame, unknown
+
+_INSTALLED = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib"))
+_OURS = ("dagger", "dagger_envs", "dagger_experts")
 
 
 def find(name: Any, kind: str) -> Any:
@@ -19,7 +23,8 @@ def find(name: Any, kind: str) -> Any:
     if ":" not in name:
         known = entry_points(group=f"dagger.{kind}s")
         if name not in known.names:
-            raise DaggerError(f"{unknown(kind, name, known.names)} Name your own as module:name.")
+            cause = unknown(kind, name, known.names) if known else f"Cannot find the {kind} {name!r}."
+            raise DaggerError(f"{cause} Name your own as module:name.")
         return known[name].load()
     module, _, attribute = name.rpartition(":")
     try:
@@ -37,13 +42,29 @@ def name_of(thing: Any) -> str:
     if isinstance(thing, partial):
         return name_of(thing.func)
     named = thing if hasattr(thing, "__qualname__") else type(thing)
-    return f"{named.__module__}:{named.__qualname__}"
+    return f"{getattr(named, '__module__', '')}:{named.__qualname__}"
 
 
 def findable(thing: Any) -> bool:
     """Whether its name leads back to it."""
     module, _, attribute = name_of(thing).partition(":")
     return isinstance(thing, str) or getattr(sys.modules.get(module), attribute, None) is thing
+
+
+def is_users(module: str | None) -> bool:
+    """Whether a loaded module is the user's own, and not an installed package's."""
+    file = getattr(sys.modules.get(module or ""), "__file__", None)
+    ours = (module or "").partition(".")[0] in _OURS
+    return module == "__main__" or (file is not None and not ours and not file.startswith(_INSTALLED))
+
+
+def accepts(function: Any, count: int) -> bool:
+    """Whether it can be called with so many arguments: a method may share a hook's name and mean another thing."""
+    try:
+        inspect.signature(function).bind(*range(count))
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 class Call:

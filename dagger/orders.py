@@ -23,12 +23,16 @@ def shares(dataset: Dataset, round: int, labels: int, workers: int) -> list[tupl
     return [(due, STEPS_PER_LABEL * due) for due in split(left)]  # the round began with other workers
 
 
-def places(dataset: Dataset, workers: int, num_envs: int) -> list[dict[str, Any]]:
-    """Where each worker's data ends. Episodes can only go on under the arrangement that began them."""
+def places(dataset: Dataset, arrangement: list[int]) -> list[dict[str, Any]]:
+    """Where each worker's data ends. Episodes can only go on under the arrangement that began them:
+    the same numbers of workers and of envs, and the same edition of the run's settings.
+    """
     latest_first = sorted(dataset.parts, key=lambda part: (part.sitting, part.round), reverse=True)
-    same = list(takewhile(lambda part: part.arrangement == [workers, num_envs], latest_first))
+    same = list(takewhile(lambda part: part.arrangement == arrangement, latest_first))
     earlier = [table["episode"] for part in latest_first[len(same) :] for table in part.episodes]
     newest = int(np.concatenate(earlier).max()) if earlier else -1
     fresh: dict[str, Any] = {"checkpoint": None, "behind": [], "digest": "", "newest_episode": newest, "held": {}}
-    receipts = (next((part.receipt() for part in same if part.worker == worker), fresh) for worker in range(workers))
+    receipts = (
+        next((part.receipt() for part in same if part.worker == worker), fresh) for worker in range(arrangement[0])
+    )
     return [{key: receipt[key] for key in fresh} for receipt in receipts]

@@ -63,10 +63,10 @@ class Progress:
         settings, done = run.settings, len(run.history)
         self._say(f"{settings['method']} on {settings['env']}, taught by {settings['expert']}, in {_short(run)}")
         if done >= plan.rounds:
-            self._say(f"Its {done} rounds are already done. More rounds would continue it.")
+            self._say(f"It is already finished. More than {done} rounds would continue it.")
             return
         resumed = f", resumed at round {done}" if run.dataset.parts else ""
-        self._say(f"{plan.rounds} rounds of {plan.labels_per_round:,} labels{resumed}")
+        self._say(f"{plan.rounds} round{'s' * (plan.rounds > 1)} of {plan.labels_per_round:,} labels{resumed}")
         self._say("".join(f"{title:>{width}}" for title, (_, width, _) in _COLUMNS.items()))
 
     def round(self, entry: dict[str, Any]) -> None:

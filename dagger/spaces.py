@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from functools import reduce
 from operator import getitem
 from typing import Any, NamedTuple, TypeAlias
@@ -83,10 +83,6 @@ def each(function: Callable[..., Any], obs: Obs, *more: Obs) -> Obs:
 
 def take(obs: Obs, rows: Any) -> Obs:
     return obs[rows] if isinstance(obs, np.ndarray) else each(lambda leaf: leaf[rows], obs)
-
-
-def join(batches: Sequence[Obs]) -> Obs:
-    return each(lambda *parts: np.concatenate(parts), *batches)
 
 
 def digest(obs: Obs) -> str:

@@ -8,9 +8,10 @@ import numpy as np
 from dagger.envs.base import Envs
 from dagger.errors import DaggerError
 
+_SMALL = ["-vf", "fps=10,scale=320:-1"]  # a minute of full frames would be a GIF of 150 MB
 _FORMATS = {  # ffmpeg's settings, by suffix
     ".mp4": {"macro_block_size": 2, "output_params": ["-preset", "veryfast"]},
-    ".gif": {"macro_block_size": 1, "codec": "gif", "pix_fmt_out": "rgb8", "quality": None},
+    ".gif": {"macro_block_size": 1, "codec": "gif", "pix_fmt_out": "rgb8", "quality": None, "output_params": _SMALL},
 }
 
 
@@ -22,6 +23,10 @@ class Video:
             raise DaggerError(f"video is {str(path)!r}, but must end in {' or '.join(_FORMATS)}.")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
+            existed = path.exists()
+            path.open("ab").close()
+            if not existed:
+                path.unlink()
         except OSError as error:
             raise DaggerError(f"Cannot write the video {path}: {error.strerror}.") from error
         self._path = path

@@ -17,8 +17,8 @@ from dagger.envs.base import Envs
 from dagger.envs.outcomes import Judge
 from dagger.envs.source import Source
 from dagger.envs.vectors import Masked
-from dagger.episodes import Episode, Episodes, Limits, Rows, Starts
-from dagger.errors import Tolerance
+from dagger.episodes import Episode, Episodes, Limits, Rows, Starts, step_limit
+from dagger.errors import Tolerance, blame, log
 from dagger.experts.expert import Expert, Scripted
 from dagger.experts.forms import Form
 from dagger.gates import Gate
@@ -43,10 +43,12 @@ class Order(NamedTuple):
     folder: Path
     round: int
     sitting: int
+    arrangement: list[int]
     policy: Policy | None
     limits: Limits
     labels: int  # still to collect
     steps: int  # that it may take for them
+    plan: defaults.Plan
     place: dict[str, Any] | None  # where the data on disk ends; given with a sitting's first order
 
 
@@ -71,13 +73,12 @@ class Worker:
         starts = Starts(seeds.first_seed(config.seed, seeds.TRAINING), self._index, config.workers)
         self.episodes = Episodes(envs, Judge(envs, config.success, config.failure), starts, Limits())
         self._shares_envs = source.is_instance or (envs.size == 1 and not isinstance(envs, Masked))
-        self._restarts = self._shares_envs and not envs.can_wait and config.eval_episodes != 0
         return defaults.Facts(
             envs.observation_space,
             envs.action_space,
             envs.size,
             batched=isinstance(envs, Masked),
-            restarts_each_round=self._restarts,
+            restarts_each_round=self._shares_envs and not envs.can_wait and config.eval_episodes != 0,
             has_time_limit=envs.has_time_limit,
             has_mirror=config.mirror and envs.mirror() is not None,
         )
@@ -88,6 +89,7 @@ class Worker:
             return (first_row + row) * self.config.workers + self._index
 
         envs = self._source.open(size, self._tolerance, index, batched=not self._form.needs_single_env)
+        envs.alive = lambda: self._pulse(0)
         return self._stack.enter_context(closing(envs))
 
     def collect(self, order: Order) -> None:
@@ -100,7 +102,7 @@ class Worker:
 
         def notes() -> dict[str, Any]:
             count, held = self._tolerance.count - errors, self.expert.held or self.expert.in_hand()
-            return {"arrangement": [self.config.workers, envs.size], "errors": count, "held": held}
+            return {"arrangement": order.arrangement, "errors": count, "held": held}
 
         recorder = Recorder(envs, order.round, self._form.name, self.config.keep_info)
         writer = PartWriter(order.folder, order.round, self._index, order.sitting)
@@ -117,9 +119,21 @@ class Worker:
                 labels -= (gained := int(np.count_nonzero(tick.choice.labelled)))
                 steps -= int(np.count_nonzero(tick.live))
                 self._pulse(gained)
-            if self._restarts:
-                self.episodes.abandon()
+            self._make_room(order.plan)
             self._journal.commit(self._checkpoint())
+
+    def _make_room(self, plan: defaults.Plan) -> None:
+        """Decide what becomes of episodes under way, where validation needs their envs."""
+        envs, rows = self.envs, self.episodes.rows
+        self._validates = plan.eval_episodes != 0
+        if not (self._shares_envs and self._validates):
+            return
+        long = (rows.steps * rows.running).max() >= plan.labels_per_round // (self.config.workers * envs.size)
+        if long and plan.eval_episodes is None:
+            self._validates = False  # or the learner might never see how episodes end
+        elif not envs.can_wait or self.expert.remembers:
+            self.episodes.abandon()
+        self._long = bool(long) and self._round == 0
 
     def _enter(self, round: int) -> None:
         if round != self._round:
@@ -130,7 +144,7 @@ class Worker:
         return {
             "round": self._round,
             "next_episode": self.episodes.starts.next,
-            "rows": memory.capture(self.episodes.rows),
+            "rows": memory.capture(tuple(self.episodes.rows)),
             "envs": self.envs.save(),
             "expert": self.expert.save(),
             "gate": memory.attributes(self.gate),
@@ -165,10 +179,10 @@ class Worker:
             self.episodes.starts = starts._replace(next=starts.next - (-behind // starts.stride) * starts.stride)
         self.expert.held = place.pop("held")
 
-    def validate(self, policy: Policy, count: int, steps: float, limits: Limits) -> tuple[list[Episode], int]:
+    def validate(self, policy: Policy, count: int, steps: float) -> tuple[list[Episode], int]:
         """This worker's share of up to `count` episodes in about `steps`, and the errors that it went on after."""
         config, errors = self.config, self._tolerance.count
-        if not (share := len(range(self._index, count, config.workers))):
+        if not (self._validates and (share := len(range(self._index, count, config.workers)))):
             return [], 0
 
         def size(first: Any) -> int:
@@ -176,6 +190,8 @@ class Worker:
 
         envs = self._judged = self._judged or (self.envs if self._shares_envs else self._open(size, self.envs.size))
         starts = Starts(seeds.first_seed(config.seed, seeds.VALIDATION), self._index, config.workers, count)
+        limits = Limits(step_limit(envs.has_time_limit, config.max_episode_steps))
+        under_way = envs.save() if self._shares_envs else None
         episodes = Episodes(envs, Judge(envs, config.success, config.failure), starts, limits)
         rollout, ended = Rollout(episodes, policy, Gate(), Expert(envs)), list[Episode]()
         while not episodes.over:
@@ -184,16 +200,30 @@ class Worker:
                 if sum(episode.steps for episode in ended) * (1 + 1 / len(ended)) > steps / config.workers:
                     episodes.starts = episodes.starts._replace(stop=0)  # another would not fit
             self._pulse(0)
+        if self._round == 0:
+            episodes.judge.unseen()
         if self._shares_envs:
-            assert self._journal is not None
-            self.episodes.abandon()
-            self._restore(self._journal.place["checkpoint"])
+            self._return_to(under_way)
         return ended, self._tolerance.count - errors
+
+    def _return_to(self, saved: Any) -> None:
+        self.envs.forget()
+        rows = self.episodes.rows
+        self.episodes.rows = rows._replace(running=rows.running & self.envs.load(saved, np.ones(self.envs.size, bool)))
+        if self._long and not self.episodes.rows.running.any():
+            log.warning(
+                "Validation cuts off episodes that are longer than a round, so their ends are never learned. "
+                "Leave eval_episodes unset, or raise labels_per_round."
+            )
 
     def mirror(self, obs: Obs, action: Array) -> tuple[Obs, Array]:
         mirror = self.envs.mirror()
         assert mirror is not None
-        return mirror(obs, action)
+        try:
+            return mirror(obs, action)
+        except Exception as error:
+            blame(error, "the env's mirror(); mirror=False leaves it out")
+            raise
 
     def rescue(self) -> None:
         if self._journal:

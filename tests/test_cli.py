@@ -52,9 +52,11 @@ def test_flags_overrule_a_toml_file_however_it_was_saved():
 
 
 @pytest.mark.parametrize("name", ["drive.mp4", "drive.gif"])
-def test_a_video_holds_the_first_episode(name, capsys):
+def test_a_video_lasts_as_long_as_the_first_episode(name, capsys):
     main(["eval", "--expert", "pid", "--env-kwargs", "route=100", "--episodes", "2", "--video", name, "--json"])
-    assert imageio_ffmpeg.count_frames_and_secs(name)[0] == json.loads(capsys.readouterr().out)["steps"][0]
+    assert imageio_ffmpeg.count_frames_and_secs(name)[1] == pytest.approx(
+        json.loads(capsys.readouterr().out)["steps"][0] / 20, abs=0.15
+    )
 
 
 @pytest.mark.parametrize(
@@ -64,6 +66,7 @@ def test_a_video_holds_the_first_episode(name, capsys):
         ("train --rounds many", "rounds is 'many'"),
         ("train --env-kwargs {track:test}", "track=test"),
         ("train --env-kwargs track=missing.csv", "missing.csv"),
+        ("train --env-kwargs trak=test", "takes track"),
         ("train --expert pdi", "Did you mean 'pid'"),
         ("train --expert-kwargs sped=3", "speed"),
         ("train --env CartPole-v1", "needs an expert"),

@@ -11,7 +11,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
-from toys import QUICK, HookedLane, Integrator, Lane, Trouble, centre, differences, privileged, train, troubled
+from toys import QUICK, HookedLane, Integrator, Lane, Trouble, differences, privileged, train, troubled
 
 import dagger
 from dagger import DaggerError
@@ -128,15 +128,17 @@ def test_labels_are_saved_while_the_env_blocks_and_a_second_process_is_turned_aw
 def test_answers_for_an_unfinished_step_are_not_asked_for_again(out):
     calls = []
 
-    def costly(obs):
-        calls.append(1)
-        if len(calls) == 4:
-            raise KeyboardInterrupt
-        return centre(obs)
+    class Costly(Integrator):
+        def __call__(self, obs):
+            calls.append(1)
+            if len(calls) == 4:
+                raise KeyboardInterrupt
+            return super().__call__(obs)
 
     with pytest.raises(KeyboardInterrupt):
-        train(out, expert=costly, num_envs=5)
-    assert train(out, expert=costly, num_envs=5).history[-1]["labels"] == len(calls) - 1 == 120
+        train(out, expert=Costly, num_envs=5)
+    assert train(out, expert=Costly, num_envs=5).history[-1]["labels"] == len(calls) - 1 == 120
+    assert differences(out, train(out.with_name("whole"), expert=Costly, num_envs=5)) == []
 
 
 def test_an_env_that_cannot_be_restored_keeps_its_labels_and_starts_a_new_episode(out, monkeypatch):
@@ -214,6 +216,8 @@ def test_changed_settings_are_refused_by_name_unless_accepted(out):
     [
         ("GAIN = 2", "GAIN = 3", "expert"),
         ("-value", "+value", "expert"),
+        ('"kp": 1', '"kp": 2', "expert"),
+        ("        value += 1", "    value += 1", "expert"),
         ("length=25", "length=26", "env"),
         ("# why", '"""Why."""\n\n    # and more', None),
         ("unused = 1", "unused = 2", None),
@@ -222,9 +226,13 @@ def test_changed_settings_are_refused_by_name_unless_accepted(out):
 def test_a_change_of_source_is_refused_but_comments_may_change(out, monkeypatch, old, new, refused):
     source = """import toys
 GAIN = 2
+gains = {"kp": 1}
 unused = 1
 def helper(value):
     # why
+    if value:
+        value *= gains["kp"]
+        value += 1
     return -value
 def expert(obs):
     return [helper(GAIN * obs[0])]
@@ -247,3 +255,57 @@ class Env(toys.Lane):
             go(source.replace(old, new), 2)
     else:
         assert len(go(source.replace(old, new), 2).history) == 2
+
+
+def test_a_global_that_the_expert_changes_is_no_change_of_source(out):
+    train(out, expert=counting)
+    assert len(train(out, expert=counting, rounds=3).history) == 3
+
+
+CALLS = {"count": 0}
+
+
+def counting():
+    CALLS["count"] += 1
+    return [CALLS["count"] % 2]
+
+
+class Gain:
+    def __init__(self, gain):
+        self.gain, self.calls = gain, 0
+
+    def __call__(self, obs):
+        self.calls += 1
+        return self.gain * obs[:1]
+
+
+def test_an_experts_new_settings_are_noticed_and_then_really_used(out):
+    train(out, expert=Gain(-0.2), eval_episodes=0)
+    with pytest.raises(DaggerError, match="expert has changed"):
+        train(out, expert=Gain(-0.4), eval_episodes=0, rounds=3)
+    data = train(out, expert=Gain(-0.4), eval_episodes=0, rounds=3, accept_changes=True).dataset
+    assert data["label"][-60:, 0] == pytest.approx(-0.4 * data["obs"][-60:, 0])
+
+
+def test_the_built_in_env_goes_on_with_other_workers_or_accepted_traffic(out):
+    task = {"env": "dagger_envs:Drive-v0", "expert": "pid", "labels_per_round": 4000}
+    train(out, rounds=1, **task)
+    train(out, rounds=2, workers=2, **task)
+    run = train(out, rounds=3, env_kwargs={"traffic": "dense"}, accept_changes=True, **task)
+    assert run.history[-1]["labels"] == 12_000
+    assert dagger.evaluate(out, episodes=3) == dagger.evaluate(run.policy, episodes=3, env_kwargs={"traffic": "dense"})
+
+
+@posix
+def test_ctrl_c_waits_for_a_save_to_finish(out, monkeypatch):
+    real = os.fsync
+
+    def fsync(descriptor):
+        if any(out.glob("data/*.arrow")):
+            signal.raise_signal(signal.SIGINT)
+        real(descriptor)
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    with pytest.raises(KeyboardInterrupt):
+        train(out)
+    assert len(dagger.load(out).dataset) == 60

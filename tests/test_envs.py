@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorWrapper
-from toys import HookedLane, Lane, centre, episodes_of, train, troubled
+from toys import HookedLane, Integrator, Lane, centre, differences, episodes_of, train, troubled
 
 import dagger
 from dagger import DaggerError
@@ -238,6 +238,7 @@ def silent():
         (silent, {"success": lambda env: env.t == 9}, 1.0),
         (Lane, {"success": lambda info: info["x"] > 5}, 0.0),
         (Lane, {"failure": lambda env: env.t == 2}, 0.0),
+        (lambda: gym.wrappers.TimeLimit(Lane(), 3), {"failure": lambda: False}, 0.0),
         (Lane, {"failure": lambda terminated: terminated}, 1.0),
     ],
 )
@@ -304,3 +305,38 @@ def test_mirror_is_used_unless_a_wrapper_changes_what_it_means(out):
     off = at_left("off", lambda: Mirrored(1), mirror=False)
     assert off != pytest.approx(-0.8, abs=0.03)
     assert at_left("wrapped", lambda: gym.wrappers.TransformObservation(Mirrored(1), np.copy, None)) == off
+
+
+@pytest.mark.parametrize("expert", [centre, Integrator])
+def test_the_ends_of_long_episodes_are_learned_though_validation_needs_the_only_env(out, expert):
+    class Unrepeatable(Lane):
+        def reset(self, *, seed=None, options=None):
+            return super().reset()
+
+    run = train(out, lambda: Unrepeatable(150), expert, method="bc", rounds=4, eval_episodes=None)
+    assert run.dataset["obs"][:, 1].max() == 149
+    assert [entry["scored"] > 0 for entry in run.history] == [False, False, True, False]
+    assert run.best_round == 3
+
+
+def test_methods_that_only_share_a_hooks_name_are_left_alone(out):
+    class Unrelated(Lane):
+        def get_state(self, vehicle): ...
+        def set_state(self, vehicle, state): ...
+        def mirror(self): ...
+
+    assert differences(train(out / "a", Unrelated), train(out / "b")) == []
+
+
+@pytest.mark.parametrize(("part", "value", "message"), [(0, np.zeros(1), "declares"), (1, np.nan, "finite")])
+def test_a_faulty_step_is_refused(out, part, value, message):
+    class Faulty(Lane):
+        def step(self, action):
+            return tuple(value if i == part else usual for i, usual in enumerate(super().step(action)))
+
+    with pytest.raises(DaggerError, match=message):
+        train(out, Faulty)
+
+
+def test_an_async_vector_env_runs_in_workers(out):
+    assert train(out, lambda: gym.vector.AsyncVectorEnv([Lane] * 2), workers=2).history[-1]["labels"] == 120

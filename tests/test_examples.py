@@ -17,7 +17,7 @@ def test_own_env_is_learned_from_all_three_keys():
 def test_car_racing_runs(capsys):
     run = car_racing.main(episodes=1, **SMALL)
     assert run.dataset["obs"].shape == (80, 96, 96, 3)
-    assert "1 episodes: 0.0% success" in capsys.readouterr().out
+    assert "1 episode: 0.0% success" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("task", highway.TASKS)

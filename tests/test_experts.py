@@ -1,6 +1,11 @@
+import threading
+import time
+from functools import partial
+
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from gymnasium import spaces
 from stable_baselines3 import A2C, DQN, PPO, SAC, TD3
 from stable_baselines3.common.env_util import make_vec_env
@@ -41,6 +46,24 @@ class Batched:
         return -2 * obs[:, 0]
 
 
+class PredictsFromState:
+    def predict(self, state, gain, **more):
+        assert more == {"deterministic": True}
+        return -gain * state[:1]
+
+
+class BatchPredicts:
+    batched = True
+
+    def predict(self, obs):
+        return -2 * obs[:, :1]
+
+
+class Net(torch.nn.Module):
+    def forward(self, obs):
+        return torch.mul(obs[:1], -2)
+
+
 def reads_info(info, state):
     assert info.get("x", state[0]) == pytest.approx(state[0])
     return -2 * state[0]
@@ -59,6 +82,12 @@ def reads_info(info, state):
         (Predicts(), {}),
         (PredictsPlainly(), {}),
         (Batched, {}),
+        (partial(Holds, gain=2), {}),
+        (PredictsPlainly().predict, {}),
+        (PredictsFromState(), {"gain": 2}),
+        (BatchPredicts(), {}),
+        (lambda obs: torch.tensor(centre(obs), requires_grad=True), {}),
+        (Net(), {}),
     ],
 )
 def test_every_form_labels_its_own_envs_state(out, expert, kwargs):
@@ -72,7 +101,24 @@ def test_a_trained_policy_can_be_the_expert(out):
     assert data["label"] == pytest.approx(teacher.predict(data["obs"])[0], abs=1e-5)
 
 
-@pytest.mark.parametrize("expert", [Integrator, Integrator()])
+class InTorch(Integrator):
+    def reset(self):
+        self.total = torch.zeros(())
+
+
+def test_one_object_that_would_remember_several_envs_is_refused(out):
+    class Smoother:
+        last = 0.0
+
+        def __call__(self, obs):
+            self.last = (self.last - float(obs[0])) / 2
+            return [self.last]
+
+    with pytest.raises(DaggerError, match="Pass its class"):
+        train(out, expert=Smoother(), num_envs=3)
+
+
+@pytest.mark.parametrize("expert", [Integrator, Integrator(), Integrator().__call__, InTorch])
 @pytest.mark.parametrize("num_envs", [1, 3])
 def test_a_controllers_memory_belongs_to_one_episode(out, expert, num_envs):
     run = train(out, expert=expert, num_envs=num_envs)
@@ -218,3 +264,31 @@ def test_an_sb3_expert_whose_statistics_are_missing_or_ambiguous_is_refused(out,
     with pytest.raises(DaggerError, match="several"):
         train(out, expert="model.zip")
     assert len(train(out, expert="model.zip", expert_kwargs={"normalize": "b.pkl"}).history) == 2
+
+
+def test_a_sensors_thread_or_a_cache_is_not_taken_for_a_moved_env(out):
+    class Live(Lane):
+        def __init__(self):
+            super().__init__()
+            self.frames, self.route, self.open = 0, None, True
+            threading.Thread(target=self.listen, daemon=True).start()
+
+        def listen(self):
+            while self.open:
+                self.frames += 1
+                time.sleep(0.0005)
+
+        def step(self, action):
+            time.sleep(0.001)
+            self.route = None
+            return super().step(action)
+
+        def close(self):
+            self.open = False
+
+    def reader(env):
+        time.sleep(0.001)
+        env.route = env.route or [env.x]
+        return privileged(env)
+
+    assert len(train(out, Live, reader).history) == 2

@@ -139,3 +139,24 @@ def test_sb3_can_evaluate_the_policy_and_it_drives_without_torch(out):
 def test_predict_refuses_what_is_no_observation(out, obs):
     with pytest.raises(DaggerError, match=r"Box\(3,\)"):
         train(out, rounds=1).policy.predict(obs)
+
+
+def test_a_network_that_the_user_holds_is_never_changed(out):
+    mine = nn.Linear(3, 4)
+    before = mine.weight.clone()
+    run = train(out, learner=lambda: mine)
+    first = run.policy_of(0)
+    expected = first.predict(np.ones(3))[0]
+    assert run.policy_of(1).predict(np.ones(3))[0] != expected == first.predict(np.ones(3))[0]
+    assert torch.equal(mine.weight, before)
+
+
+def test_map_coordinates_keep_their_detail(out):
+    class Far(Lane):
+        observation_space = spaces.Box(-np.inf, np.inf, (1,), np.float64)
+
+        def observe(self):
+            return np.array([5.4e6 + self.x])
+
+    run = train(out, Far, lambda env: [-0.5 * env.x], steps=300, labels_per_round=200)
+    assert run.policy.predict([5.4e6 + 0.2])[0] == pytest.approx([-0.1], abs=0.01)

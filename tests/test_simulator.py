@@ -155,3 +155,8 @@ def test_a_bad_setting_is_named(settings):
 def test_a_nan_action_is_refused():
     with pytest.raises(ValueError, match="finite"):
         on_ring(100).step([np.nan, 0])
+
+
+def test_stepping_before_a_reset_is_refused():
+    with pytest.raises(gym.error.ResetNeeded):
+        gym.make_vec(ID, 2).step(np.zeros((2, 2)))

@@ -1,5 +1,6 @@
 """Each command: from a file or run, and the flags given, to a result."""
 
+import subprocess
 import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,32 +32,17 @@ def train(file: Path | None, given: dict[str, Any]) -> Result:
     out = config.out or Path(f"{default_name(config)}{f'-{zlib.crc32(repr(own).encode()):08x}' * bool(own)}")
     run = dagger.train(**settings | {"out": out})
     value = {"out": str(out), "best_round": run.best_round, "history": run.history}
-    return Result(f"Saved in {out}. To score it: dagger eval {out}", value)
+    return Result(f"Saved in {out}. To score it: dagger eval {subprocess.list2cmdline([out])}", value)
 
 
 def evaluate(path: Path | None, given: dict[str, Any]) -> Result:
     """Score a run's policy, unaided, or an expert."""
     if (path is None) == ("expert" not in given):
         raise DaggerError("Name either a run's folder, as in: dagger eval runs/drive-dagger-0, or an --expert.")
-    run = dagger.load(path) if path else None
-    settings = flags.over(_task_of(run, given) if run else {}, given)
-    result = dagger.evaluate(run.policy if run else settings.pop("expert"), **settings)
+    settings = flags.over({}, given)
+    result = dagger.evaluate(dagger.load(path) if path else settings.pop("expert"), **settings)
     video = f"\nThe first episode is in {given['video']}." if "video" in given else ""
     return Result(f"{result}{video}", result.as_dict())
-
-
-def _task_of(run: "dagger.Run", given: dict[str, Any]) -> dict[str, Any]:
-    """How the run made its env and judged episodes, unless the flags name another env."""
-    if given.get("env", run.settings["env"]) != run.settings["env"]:
-        return {}
-    task = {name: run.settings[name] for name in ("env", "env_kwargs", "success", "failure", "max_episode_steps")}
-    for name in run.about["unnamed"]:
-        if name in task and name not in given:
-            raise DaggerError(
-                f"The run's {name} was given in Python, in a form that no name leads back to. Pass "
-                f"--{name.replace('_', '-')}, or call dagger.evaluate from Python."
-            )
-    return task
 
 
 def check(file: Path | None, given: dict[str, Any]) -> Result:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -116,20 +117,24 @@ class Dataset:
             pass
         return np.fromiter(values, object)
 
-    @property
-    def episodes(self) -> dict[str, Any]:
-        """A row an episode: its `seed`, `steps`, `return`, `outcome`, last `round`, `teacher`, `final_obs`."""
+    @cached_property
+    def _episode_rows(self) -> tuple[list[Table], Array]:
+        """The episode tables, and which of their rows is each episode's latest."""
         parts = sorted(self.parts, key=lambda part: (part.sitting, part.round))
         if not (tables := [table for part in parts for table in part.episodes]):
             raise DaggerError(f"{self._folder} holds no steps yet.")
         numbers = np.concatenate([table["episode"] for table in tables])
-        latest = len(numbers) - 1 - np.unique(numbers[::-1], return_index=True)[1]
+        return tables, len(numbers) - 1 - np.unique(numbers[::-1], return_index=True)[1]
 
-        def column(name: str) -> Any:
-            return Column([table[name] for table in tables])[latest]
+    def episode_column(self, name: str) -> Any:
+        tables, latest = self._episode_rows
+        return Column([table[name] for table in tables])[latest]
 
-        final = (column(f"final_{leaf.name}") for leaf in spaces.leaves(self._space))
-        plain = {name: column(name) for name in tables[0] if not name.startswith("final_")}
+    @cached_property
+    def episodes(self) -> dict[str, Any]:
+        """A row an episode: its `seed`, `steps`, `return`, `outcome`, last `round`, `teacher`, `final_obs`."""
+        final = (self.episode_column(f"final_{leaf.name}") for leaf in spaces.leaves(self._space))
+        plain = {name: self.episode_column(name) for name in self._episode_rows[0][0] if not name.startswith("final_")}
         return plain | {"final_obs": spaces.assemble(self._space, final)}
 
     def __repr__(self) -> str:

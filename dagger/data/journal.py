@@ -9,6 +9,7 @@ from typing import Any, Self
 from dagger import spaces
 from dagger.data.parts import PartWriter
 from dagger.data.recorder import Recorder
+from dagger.process import uninterrupted
 from dagger.rollout import Tick
 
 EVERY = 2.0  # s between checkpoints
@@ -55,7 +56,7 @@ class Journal:
         return full or time.monotonic() - self._checked_at > EVERY
 
     def commit(self, checkpoint: Any = None) -> None:
-        with self._lock:
+        with uninterrupted(), self._lock:
             if self._failure:  # the streams may end in half a batch
                 raise self._failure
             try:

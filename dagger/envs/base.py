@@ -9,6 +9,7 @@ import numpy as np
 
 from dagger import spaces
 from dagger.errors import DaggerError
+from dagger.naming import accepts
 from dagger.spaces import Array, Obs, Space
 
 UNSEEDED = -1  # the seed of an episode that a vector env started by itself
@@ -39,6 +40,8 @@ class Envs(ABC):
         self.size, self.observation_space = size, observation_space
         self.action_space: Space = action_space
         self.obs = spaces.blank(observation_space, size)
+        self.rebuilds = [0] * size
+        self.alive: Callable[[], None] = lambda: None  # called on steps that no loop sees, as in a replay
         self.fps = float(first.metadata.get("render_fps") or 1)
         self.has_time_limit = any(isinstance(layer, gym.wrappers.TimeLimit) for layer in layers(first))
 
@@ -78,8 +81,8 @@ class Envs(ABC):
     def mirror(self) -> Callable[[Obs, Array], tuple[Obs, Array]] | None:
         """The env's own, unless a wrapper may have changed what observations or actions mean."""
         for layer in layers(self.env(0)):
-            if callable(mirror := getattr(layer, "mirror", None)):
-                return mirror  # type: ignore[no-any-return]
+            if accepts(mirror := getattr(layer, "mirror", None), 2):
+                return mirror
             if type(layer).__name__ not in _TRANSPARENT:
                 break
         return None

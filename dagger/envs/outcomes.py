@@ -5,7 +5,7 @@ from typing import Any
 
 from dagger import spaces
 from dagger.envs.base import Envs, Result
-from dagger.errors import blame
+from dagger.errors import blame, log
 from dagger.naming import Call, find, name_of
 
 SUCCESS, FAILURE, TIMEOUT, UNKNOWN, CUT_OFF = "success", "failure", "timeout", "unknown", "cut off"
@@ -49,31 +49,36 @@ def _signal(given: Any) -> Signal:
 
 
 class Judge:
+    """The user's signals come first, then `is_success`, and then a preset."""
+
     def __init__(self, envs: Envs, success: Any = None, failure: Any = None) -> None:
         self.envs = envs
         self.watches = failure is not None  # the user's failure counts at any step, not only the last
-        self._usual = _signal("is_success") if success is None and failure is None else None
-        if self._usual:
-            kinds = " ".join(map(name_of, type(envs.env(0).unwrapped).__mro__)).lower()
-            success, failure = next((pair for key, pair in PRESETS.items() if key in kinds), (None, None))
-            if "envpool" in kinds:  # its envs share those names, but not their infos
-                success, failure = PRESETS["lunarlander"] if "lunarlander" in kinds else (None, None)
-        self._success = success and _signal(success)
-        self._failure = failure and _signal(failure)
+        self._keys = {key for key in (success, failure) if isinstance(key, str) and ":" not in key}
+        kinds = " ".join(map(name_of, type(envs.env(0).unwrapped).__mro__)).lower()
+        preset = next((pair for key, pair in PRESETS.items() if key in kinds), (None, None))
+        if "envpool" in kinds and "lunarlander" not in kinds:  # its envs share those names, but not their infos
+            preset = None, None
+        self._expects_success = success is not None
+        self._successes = [_signal(given) for given in ([success] if success else ["is_success", preset[0]]) if given]
+        self._failure = _signal(failure or preset[1]) if failure or (preset[1] and not success) else None
 
     def failed(self, result: Result, row: int) -> Any:
+        self._keys -= self.envs.info(row).keys() if self._keys else set()
         return self._failure(self.envs, result, row) if self._failure else None
 
     def outcome(self, result: Result, row: int, failed_before: bool) -> str:
-        succeeded = self._usual(self.envs, result, row) if self._usual else None
-        failed = None
-        if succeeded is None:
-            succeeded = self._success(self.envs, result, row) if self._success else None
-            failed = failed_before or self.failed(result, row)
-        if failed:
+        said = (signal(self.envs, result, row) for signal in self._successes)
+        succeeded = next((answer for answer in said if answer is not None), None)
+        if self.failed(result, row) or failed_before:
             return FAILURE
-        if succeeded or (failed is not None and not self._success and succeeded is None):
-            return SUCCESS
-        if succeeded is None and failed is None:
-            return UNKNOWN
-        return FAILURE if result.terminated[row] else TIMEOUT
+        if succeeded is None and not self._expects_success:
+            return SUCCESS if self._failure else UNKNOWN
+        return SUCCESS if succeeded else FAILURE if result.terminated[row] else TIMEOUT
+
+    def unseen(self) -> bool:
+        """Says, once, that a key which the user named was in no info so far. It may be a typo."""
+        keys, self._keys = self._keys, set()
+        for key in keys:
+            log.warning("No episode had %r in its info. Its keys are: %s.", key, ", ".join(self.envs.info(0)) or "none")
+        return bool(keys)

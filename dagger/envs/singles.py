@@ -12,6 +12,8 @@ from dagger.envs.base import UNSEEDED, Envs, Result
 from dagger.errors import DaggerError, Tolerance, blame
 from dagger.spaces import Array
 
+CHECKED_STEPS = 50  # whose observations are held against their space, as every first one is
+
 
 class Singles(Envs):
     def __init__(self, envs: list[Any], remake: Callable[[int], Any] | None, tolerance: Tolerance) -> None:
@@ -21,6 +23,10 @@ class Singles(Envs):
         self.trails = [snapshots.Trail(UNSEEDED, "", []) for _ in envs]
         self._infos: list[dict[str, Any]] = [{} for _ in envs]
         self._hooks_work: bool | None = None
+        self._unchecked = CHECKED_STEPS
+
+    def forget(self) -> None:
+        self.trails = [snapshots.Trail(trail.seed, "", []) for trail in self.trails]
 
     def start(self, rows: Array, seeds: Array) -> Array:
         for row, seed in zip(rows.tolist(), seeds.tolist(), strict=True):
@@ -46,11 +52,16 @@ class Singles(Envs):
         for row in live.nonzero()[0].tolist():
             try:
                 seen, gain, terminated[row], truncated[row], self._infos[row] = self.envs[row].step(handed[row])
-                reward[row] = gain if isinstance(gain, float) else np.asarray(gain).item()
+                reward[row] = gain if isinstance(gain, float) else np.asarray(gain).item() or 0
+                if self._unchecked:
+                    self._unchecked -= 1
+                    spaces.require_fit(self.observation_space, seen)
                 if plain:
                     obs[row] = seen
                 else:
                     spaces.each(lambda batch, part, row=row: batch.__setitem__(row, part), obs, seen)
+            except DaggerError:
+                raise
             except Exception as error:
                 self._rebuild(row, error)
                 crashed += (row,)
@@ -73,6 +84,7 @@ class Singles(Envs):
             self.envs[row] = None  # some simulators allow only one instance to exist
             try:
                 self.envs[row] = self._remake(row)
+                self.rebuilds[row] += 1
                 return
             except Exception as again:
                 self._tolerance.forgive(again, "the env's factory")

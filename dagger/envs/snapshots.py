@@ -10,6 +10,7 @@ import numpy as np
 from dagger import memory, spaces
 from dagger.envs.base import UNSEEDED, Envs, layers
 from dagger.memory import Unfaithful
+from dagger.naming import accepts
 
 if TYPE_CHECKING:
     from dagger.envs.singles import Singles
@@ -49,9 +50,7 @@ class Hooks:
     def save(envs: Singles, row: int) -> Any:
         if not (stack := _down_to_hooks(envs.env(row))) or envs.trails[row].seed == UNSEEDED:
             return None
-        try:
-            state = memory.capture(stack[-1].get_state())
-        except Unfaithful:
+        if (state := state_of(stack[-1])) is None:
             return None
         return {
             "state": state,
@@ -79,10 +78,21 @@ class _Info:
         vars(self).update(info)
 
 
+def _has_hooks(env: Any) -> bool:
+    return accepts(getattr(env, "get_state", None), 0) and accepts(getattr(env, "set_state", None), 1)
+
+
 def _down_to_hooks(env: Any) -> list[Any]:
     stack = layers(env)
-    hooked = (i for i, layer in enumerate(stack) if hasattr(layer, "get_state") and hasattr(layer, "set_state"))
-    return stack[: next(hooked, -1) + 1]
+    return stack[: next((i for i, layer in enumerate(stack) if _has_hooks(layer)), -1) + 1]
+
+
+def state_of(env: Any) -> Any:
+    """What `get_state` gives, as JSON, or `None` where the env has no such hook that we can use."""
+    try:
+        return memory.capture(env.get_state()) if _has_hooks(env) else None
+    except (Unfaithful, NotImplementedError):
+        return None
 
 
 class Replay:
@@ -108,7 +118,7 @@ class Replay:
 
 
 class Copy:
-    """A deep copy. It is a second instance, and lasts only as long as the process."""
+    """A deep copy. It is a second instance and lasts only as long as the process, so no run resumes from one."""
 
     name = "deep copy"
 
@@ -169,6 +179,7 @@ def _step(envs: Singles, row: int, action: Any) -> bool:
     """Step one row, and say whether that ended its episode."""
     actions = spaces.blank(envs.action_space, envs.size)
     actions[row] = action
+    envs.alive()
     result = envs.step(actions, np.arange(envs.size) == row)
     return bool(result.terminated[row] or result.truncated[row] or result.crashed)
 

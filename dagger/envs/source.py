@@ -96,7 +96,9 @@ class Source:
         make = partial(gym.make, disable_env_checker=True) if isinstance(self.maker, EnvSpec) else None
         env = self._guarded(make, self.maker, **numbered) if make else self._guarded(self.maker, **numbered)
         if not _is_env(env):
-            raise DaggerError(f"{self.name} returned {env!r}, which is no Gymnasium env.")
+            raise DaggerError(
+                f"{self.name} returned {env!r}, which is no Gymnasium env: that has step() and an observation_space."
+            )
         return env
 
     def _guarded(self, make: Callable[..., Any], *arguments: Any, **more: Any) -> Any:

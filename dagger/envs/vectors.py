@@ -9,8 +9,9 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from dagger import memory, spaces
+from dagger.envs import snapshots
 from dagger.envs.base import UNSEEDED, Envs, Result
-from dagger.errors import Tolerance, blame
+from dagger.errors import DaggerError, Tolerance, blame
 from dagger.spaces import Array, Obs
 
 LONGEST_TRAIL = 500_000  # numbers kept for a replay
@@ -42,6 +43,8 @@ class _Vector(Envs):
         except Exception as error:
             blame(error, "the env")
             raise
+        if not isinstance(self.infos, dict):
+            raise DaggerError("A vector env's info must be a dict. Pass the env without DictInfoToList.")
         spaces.require_fit(self.observation_space, obs, (self.size,))
         self.obs = spaces.copy_batch(self.observation_space, obs)
 
@@ -53,7 +56,7 @@ class _Vector(Envs):
             assert self._remake
             with suppress(Exception):  # a dead simulator often cannot close
                 self.vector.close()
-            self.vector = self._remake()
+            self.vector, self.rebuilds = self._remake(), [count + 1 for count in self.rebuilds]
             return self._nothing()._replace(crashed=tuple(range(self.size)))
         self.obs = spaces.copy_batch(self.observation_space, obs)
         return Result(np.array(reward, float), np.array(terminated, bool), np.array(truncated, bool))
@@ -87,18 +90,17 @@ class Masked(_Vector):
         return self._step(actions, live, mask=live)
 
     def save(self) -> Any:
-        with suppress(memory.Unfaithful):
-            if hasattr(self.vector, "get_state"):
-                infos = {key: np.array(value.tolist()) for key, value in self.infos.items() if np.ndim(value)}
-                return memory.capture([self.vector.get_state(), self.obs, infos])
-        return None
+        if not self.infos or (state := snapshots.state_of(self.vector)) is None:
+            return None
+        infos = {key: np.array(value.tolist()) for key, value in self.infos.items() if np.ndim(value)}
+        return {"state": state, "shown": memory.capture([self.obs, infos])}
 
     def load(self, saved: Any, rows: Array) -> Array:
         if saved is None:
             return np.zeros(self.size, bool)
         if not self.infos:
             self._reset(seed=0)
-        state, obs, infos = memory.restore(saved, [self.vector.get_state()])
+        state, (obs, infos) = memory.restore(saved["state"], self.vector.get_state()), memory.restore(saved["shown"])
         if not rows.all():
             state = spaces.each(lambda old, new: _mixed(rows, old, new), self.vector.get_state(), state)
             infos = _merged(self.infos, infos, rows)
@@ -193,6 +195,7 @@ class Autoresetting(_Vector):
             self._restart(saved["seed"])
             for actions in memory.restore(saved["actions"]):
                 self.step(actions, rows)
+                self.alive()
             if spaces.digest(self.obs) == saved["last"]:
                 return rows
         return np.zeros(self.size, bool)

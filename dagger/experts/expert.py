@@ -10,8 +10,9 @@ from dagger import memory, spaces
 from dagger.envs.base import Envs
 from dagger.envs.singles import Singles
 from dagger.errors import DaggerError, Tolerance, blame
-from dagger.experts.forms import Driver, Form
-from dagger.experts.sanity import EnvGuard
+from dagger.experts.driver import Driver
+from dagger.experts.forms import Form
+from dagger.experts.sanity import Guard
 from dagger.spaces import Array, Obs
 from dagger.steps import NOBODY, Answer
 
@@ -47,18 +48,19 @@ class Scripted(Expert):
                 "Pass the env's id or factory, or give the expert the batched form."
             )
         self._make, self._batched = form.makers()
+        self._made_for: dict[int, int] = {}  # the envs' rebuilds when each driver was made
         # A batched expert that reads its env, or remembers, still needs one call for each separate env.
         self._drivers = [self._driver(0)]
-        self._whole = self._batched and not (separate and (form.batched and _is_personal(self._drivers[0])))
+        self._whole = self._batched and not (separate and _is_personal(self._drivers[0]))
         self._drivers += [self._driver(row) for row in range(1, 1 if self._whole else envs.size)]
-        self._made_for = [envs.env(row) for row in range(len(self._drivers))] if tolerance.limit else None
-        self._guard = EnvGuard(envs, self.name) if checks else None
+        self._guard = Guard(envs, self.name, form.shared_object) if checks else None
         self._low, self._high = spaces.bounds(envs.action_space)
         self._in_hand: tuple[Obs, dict[int, Any]] = (envs.obs, {})
         self._teachers = np.zeros(envs.size, np.int8)
         self.held: dict[str, Any] = {}
 
     def _driver(self, row: int) -> Driver:
+        self._made_for[row] = self.envs.rebuilds[row]
         try:
             return self._make(self.envs.env(row).unwrapped, row)
         except Exception as error:
@@ -66,9 +68,9 @@ class Scripted(Expert):
             raise
 
     def reset(self, rows: Array) -> None:
-        for row in rows.tolist() if self._made_for and not self._whole else []:
-            if self._made_for and self._made_for[row] is not self.envs.env(row):  # it was rebuilt
-                self._drivers[row], self._made_for[row] = self._driver(row), self.envs.env(row)
+        for row in rows.tolist():
+            if row in self._made_for and self._made_for[row] != self.envs.rebuilds[row]:
+                self._drivers[row] = self._driver(row)
         if self._drivers[0].reset:
             self._each([driver.reset for driver in self._drivers], self.envs.obs, rows, {})
 
@@ -95,7 +97,7 @@ class Scripted(Expert):
 
     def _each(self, calls: list[Any], obs: Obs, rows: Array, said: dict[int, Any]) -> None:
         """Make one kind of call for these rows. A whole batch's answer is filed under row -1."""
-        envs, wants = self.envs, calls[0].wants
+        envs, wants = self.envs, self._drivers[0].wants
         copied = spaces.take(obs, rows)  # an expert may change its observation in place
         values: dict[str, Any] = {"obs": copied, "rows": rows if self._whole else _FIRST_ROW}
         for i, row in enumerate([-1] if self._whole else rows.tolist()):
@@ -111,6 +113,7 @@ class Scripted(Expert):
             except Exception as error:
                 self._tolerance.forgive(error, self.name)
             else:  # a copy, since an expert may reuse its buffer
+                answer = answer.detach().cpu().numpy() if hasattr(answer, "detach") else answer
                 said[row] = answer.copy() if isinstance(answer, _BUFFERS) else answer
 
     def _checked(self, said: dict[int, Any], rows: Array) -> tuple[Array, Array]:
@@ -158,18 +161,28 @@ class Scripted(Expert):
     def in_hand(self) -> dict[str, Any]:
         """Answers for a step that is not over, so that a slow expert need not give them twice."""
         obs, said = self._in_hand
-        if obs is not self.envs.obs or self._whole or self._drivers[0].remembers:
+        if obs is not self.envs.obs or self._whole:
             return {}
         with suppress(DaggerError):
             return {
-                f"{row} {spaces.digest(spaces.take(obs, row))}": self._labels([action], 1)[0].tolist()
+                f"{row} {self.envs.digest(row)}": [self._labels([action], 1)[0].tolist(), self._drivers[row].save()]
                 for row, action in said.copy().items()
             }
         return {}
 
     def _take_held(self, rows: Array) -> dict[int, Any]:
-        held, self.held = self.held, {}
-        return {row: held[key] for row in rows.tolist() if (key := f"{row} {self.envs.digest(row)}") in held}
+        held, self.held, said = self.held, {}, {}
+        for row in rows.tolist():
+            with suppress(KeyError, memory.Unfaithful):
+                action, state = held[f"{row} {self.envs.digest(row)}"]
+                self._drivers[row].load(state)
+                said[row] = action
+        return said
+
+    @property
+    def remembers(self) -> bool:
+        """Whether it has come to hold anything, which may be a part of the env's present episode."""
+        return any(state for driver in self._drivers for state in driver.save())
 
     def save(self) -> list[Any]:
         return [driver.save() for driver in self._drivers]
@@ -187,7 +200,7 @@ class Scripted(Expert):
 
 
 def _is_personal(driver: Driver) -> bool:
-    return bool({"env", "rows"} & driver.act.wants or driver.reset or driver.watch)
+    return bool({"env", "rows"} & driver.wants or driver.reset or driver.watch)
 
 
 def _squeezed(shape: tuple[int, ...]) -> list[int]:

@@ -1,11 +1,12 @@
-"""Two faults of experts that would spoil a dataset in silence. Neither check costs a query."""
+"""Faults of experts that would spoil a dataset in silence. No check costs a query."""
 
-from contextlib import suppress
+import time
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dagger import memory
+from dagger.envs import snapshots
 from dagger.envs.base import Envs
 from dagger.errors import DaggerError, log
 from dagger.spaces import Array
@@ -14,15 +15,18 @@ if TYPE_CHECKING:
     from dagger.data.dataset import Dataset
 
 WATCHED_CALLS = 4
+CONTROL = 0.3  # s without a call, to see what changes anyway
 EVIDENCE = 20  # changes of action that an echo must have followed
 _GO_ON = "If that is intended, pass checks=False."
 
 
-class EnvGuard:
-    """Notices when the first calls of an expert change something that the env's own steps change too."""
+class Guard:
+    """Watches an expert's first calls, for a change to the env that its own steps would make, or to shared memory."""
 
-    def __init__(self, envs: Envs, name: str) -> None:
+    def __init__(self, envs: Envs, name: str, shared: Any) -> None:
         self._envs, self._name, self._calls = envs, name, 0
+        self._shared = shared if envs.size > 1 else None
+        self._amounts = self._shared_amounts()
         self._state: dict[str, Any] = {}
         self._by_steps: set[str] = set()
         self._by_expert: set[str] = set()
@@ -33,22 +37,34 @@ class EnvGuard:
     def after(self) -> bool:
         """Whether it has seen enough."""
         self._by_expert |= self._changes()
-        if moved := sorted(self._by_expert & self._by_steps - {"_np_random"}):
+        if self._by_expert & self._by_steps:
+            time.sleep(CONTROL)
+            self._by_expert -= self._changes()  # what changes by itself, as a sensor's thread makes it
+        if moved := sorted(self._by_expert & self._by_steps):
             raise DaggerError(
                 f"Asking {self._name} moves the env: it changed {', '.join(moved[:5])}. An expert must only "
                 f"read the env, or put its state back after looking ahead. {_GO_ON}"
             )
+        if self._shared_amounts() != self._amounts:
+            raise DaggerError(
+                f"One object, {self._name}, would remember {self._envs.size} envs at once. Pass its class, "
+                f"or give it a reset method, so that each env gets its own. {_GO_ON}"
+            )
         self._calls += 1
         return self._calls >= WATCHED_CALLS
 
+    def _shared_amounts(self) -> list[Any]:
+        """Counters and logs may be shared; a controller's floats may not."""
+        held = memory.fields(self._shared).values()
+        return [np.array(value).tobytes() for value in held if isinstance(value, float | np.floating | np.ndarray)]
+
     def _changes(self) -> set[str]:
         env, before = self._envs.env(0).unwrapped, self._state
-        self._state = {}
-        with suppress(memory.Unfaithful):
-            if hasattr(env, "get_state"):
-                self._state = {"its state": memory.capture(env.get_state())}
-        self._state = self._state or memory.attributes(env)
-        return {name for name in before.keys() & self._state.keys() if before[name] != self._state[name]}
+        hooked = snapshots.state_of(env)
+        self._state = memory.attributes(env) if hooked is None else {"its state": hooked}
+        # An expert may draw random numbers, and fill a cache that steps empty.
+        names = (name for name in before.keys() & self._state.keys() if name != "_np_random" and "cache" not in name)
+        return {name for name in names if before[name] is not None and repr(before[name]) != repr(self._state[name])}
 
 
 def judge_labels(name: str, dataset: "Dataset", round: int) -> None:

@@ -30,18 +30,12 @@ class Model:
         if isinstance(normalize, str | os.PathLike):
             normalize = pickle.loads(Path(normalize).read_bytes())
         self._normalize = normalize.normalize_obs if normalize else lambda obs: obs
-        self.policy = getattr(self._model, "policy", self._model)
-        self.is_recurrent = hasattr(self.policy, "lstm_actor")
-
-    def state_dict(self) -> Any:
-        """Marks this as weights, which are no part of an expert's memory."""
-        return self.policy.state_dict()
+        self.is_recurrent = hasattr(getattr(self._model, "policy", self._model), "lstm_actor")
 
     def predict(self, obs: Any, state: Any = None, episode_start: Any = None) -> Any:
-        return self._model.predict(self._normalize(obs), state, episode_start, deterministic=True)
-
-    def act(self, obs: Any) -> Any:
-        return self.predict(obs)[0]
+        return self._model.predict(
+            self._normalize(obs), state, episode_start if self.is_recurrent else None, deterministic=True
+        )
 
 
 _MISSING = (

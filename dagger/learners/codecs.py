@@ -16,12 +16,12 @@ Scaling = tuple[Array, Array]  # mean and spread
 
 def scaling(values: Array) -> Scaling:
     """Of each column's finite values. A constant column keeps its scale."""
-    finite = np.isfinite(values)
+    finite, precision = np.isfinite(values), np.float64 if values.dtype == np.float64 else np.float32
     values, count = np.where(finite, values, 0).astype(float), np.maximum(finite.sum(0), 1)
     mean = values.sum(0) / count
     spread = np.sqrt((np.square(values - mean) * finite).sum(0) / count)
-    constant = spread <= 1e-6 * np.abs(mean) + 1e-20
-    return mean.astype(np.float32), np.where(constant, 1, spread).astype(np.float32)
+    constant = spread <= 10 * np.finfo(precision).eps * np.abs(mean) + 1e-20
+    return mean.astype(precision), np.where(constant, 1, spread).astype(precision)
 
 
 class Choices:
@@ -60,7 +60,7 @@ class Amounts:
         self.size = len(self._low)
 
     def encode(self, values: Array) -> Array:
-        return (values.reshape(len(values), -1).astype(np.float32) - self._mean) / self._spread
+        return np.asarray((values.reshape(len(values), -1) - self._mean) / self._spread, np.float32)
 
     def decode(self, outputs: Array) -> Proposal:
         mean, doubt = _consensus(outputs * self._spread + self._mean)
@@ -75,7 +75,7 @@ def _consensus(outputs: Array) -> tuple[Array, Array]:
     mean = np.add.reduce(outputs) * share
     deviation = outputs - mean
     variance = np.add.reduce(deviation * deviation).reshape(len(mean), -1)
-    return mean, np.sqrt(np.vecdot(variance, variance)) * share
+    return mean, np.sqrt(np.vecdot(variance, variance), dtype=np.float32) * share
 
 
 class Vectors:
@@ -83,13 +83,15 @@ class Vectors:
 
     def __init__(self, leaves: Sequence[Leaf]) -> None:
         self._parts = [(leaf, None if isinstance(leaf.space, Box) else Choices(leaf.space)) for leaf in leaves]
+        # Map coordinates would lose their detail in float32 before they are centred.
+        self._dtype = np.result_type(np.float32, *(leaf.space.dtype for leaf, choices in self._parts if not choices))
 
     def flatten(self, obs: Obs, rows: int) -> Array:
         parts = [
             choices.one_hot(leaf.of(obs)) if choices else leaf.of(obs).reshape(rows, -1)
             for leaf, choices in self._parts
         ]
-        return np.concatenate(parts, 1, dtype=np.float32) if parts else np.zeros((rows, 0), np.float32)
+        return np.concatenate(parts, 1, dtype=self._dtype) if parts else np.zeros((rows, 0), np.float32)
 
     def scaling(self, obs: Obs, rows: int) -> Scaling:
         """One-hot slots are left as they are: standardising would blow up the rare ones."""
@@ -105,4 +107,4 @@ class Vectors:
         flat = self.flatten(obs, rows)
         flat -= scale[0]
         flat /= scale[1]
-        return np.fmin(np.fmax(flat, -FURTHEST, out=flat), FURTHEST, out=flat)
+        return np.fmin(np.fmax(flat, -FURTHEST, out=flat), FURTHEST, out=flat).astype(np.float32, copy=False)

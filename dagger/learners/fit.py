@@ -18,7 +18,7 @@ from dagger.errors import DaggerError
 from dagger.learners.codecs import Amounts, Choices, scaling
 from dagger.learners.members import forward, fresh_layers
 from dagger.learners.network import gains_by_bfloat16, pick_device
-from dagger.learners.policy import Policy
+from dagger.learners.policy import VECTORS_ONLY, Policy
 from dagger.spaces import Array, Obs
 
 Mirror = Callable[[Obs, Array], tuple[Obs, Array]]
@@ -83,7 +83,7 @@ def _stacked(plain: Array, mirrored: Array) -> Array:
 def fit(before: Policy, dataset: Dataset, mirror: Mirror | None, plan: Plan, rng: np.random.Generator) -> Fitted:
     """Go on from `before`, which has no weights in the first round. Only weights carry over between rounds."""
     device = pick_device(plan.device)
-    with torch.random.fork_rng([device] if device.type == "cuda" else []), _threads(before.learner != "mlp"):
+    with torch.random.fork_rng(range(torch.cuda.device_count())), _threads(before.learner != VECTORS_ONLY):
         torch.manual_seed(int(rng.integers(2**62)))
         rows = Rows(dataset, mirror, rng)
         obs, labels = rows.sample()

@@ -1,5 +1,6 @@
 """The network that the members share: a built-in one or the user's, under one contract."""
 
+import copy
 import inspect
 from typing import Any
 
@@ -50,7 +51,7 @@ class Network:
         with torch.random.fork_rng([]):  # the user's own random stream is left as it was
             self.module = self._made(find(learner, "learner"))
             self._learning = [part for part in self.module.modules() if part.training]
-            self.module.to(self.device).eval()
+            self.module.to(self.device).float().eval()
             self.size = self.features(spaces.blank(space, 2)).shape[1]  # this also shapes lazy layers
         unread = getattr(self.module, "passes", ())
         self.passes = [leaf for leaf in spaces.leaves(space) if leaf.name in unread]
@@ -72,7 +73,7 @@ class Network:
             raise
         if not isinstance(module, torch.nn.Module):
             raise DaggerError(f"The factory of {self.name} returned {module!r}, not a torch.nn.Module.")
-        return module
+        return copy.deepcopy(module)  # it may hold a pretrained part that the user, or another policy, holds too
 
     def learn(self, on: bool) -> None:
         """Only parts that the factory left in training mode ever enter it, so frozen batch norms stay frozen."""

@@ -5,6 +5,7 @@ import os
 from typing import Any, Literal
 
 import numpy as np
+from gymnasium.error import ResetNeeded
 
 from dagger_envs import rules, sensors
 from dagger_envs.car import CAR
@@ -29,7 +30,10 @@ class World:
         observation: str = "rays",
         route: float | Literal["lap"] = 800.0,
         track_scale: float | None = None,
+        **unknown: Any,
     ) -> None:
+        if unknown:
+            raise TypeError(f"It takes track, traffic, observation, route and track_scale, not {', '.join(unknown)}.")
         if traffic not in CARS_PER_KM:
             raise ValueError(f"traffic is {traffic!r}, but must be one of {', '.join(CARS_PER_KM)}.")
         if observation != "rays":
@@ -41,6 +45,7 @@ class World:
         filled = min(self._route or math.inf, np.diff(self.atlas.bounds).max() * SPACING)
         self.cars = np.zeros(size, CAR)
         self.traffic = np.zeros((size, math.ceil(CARS_PER_KM[traffic] * filled / 1000)), OTHER)
+        self._all_started = False
         self.obs = np.zeros((size, sensors.SIZE), np.float32)
 
     def road(self, row: int) -> Array:
@@ -53,6 +58,10 @@ class World:
         actions = np.zeros(shape, np.float32) if actions is None else np.array(actions, np.float32, order="C")
         if actions.shape != shape or not np.isfinite(actions).all():
             raise ValueError(f"An action is two finite numbers, [steer, pedal], for each car. Got {actions!r}.")
+        if not self._all_started:
+            if not self.cars["route"][orders == rules.STEP].all():
+                raise ResetNeeded("Call reset() before step().")
+            self._all_started = bool(self.cars["route"].all())
         rewards = np.zeros(len(self.cars))
         points, bounds, _ = self.atlas
         rules.tick(orders, actions, self._route, self.cars, self.traffic, points, bounds, self.obs, rewards)
@@ -89,6 +98,7 @@ class World:
             or (cars["point"] >= roads[cars["road"]]).any()
         ):
             raise ValueError("This state comes from an env with another track, traffic, route or number of cars.")
+        self._all_started = False
         self.cars[:], self.traffic[:], self.obs[:] = cars, state["traffic"], state["obs"]
 
 
