@@ -51,7 +51,7 @@ class Network:
         with torch.random.fork_rng([]):  # the user's own random stream is left as it was
             self.module = self._made(find(learner, "learner"))
             self._learning = [part for part in self.module.modules() if part.training]
-            self.module.to(self.device).float().eval()
+            self.module.to(self.device).eval()
             self.size = self.features(spaces.blank(space, 2)).shape[1]  # this also shapes lazy layers
         unread = getattr(self.module, "passes", ())
         self.passes = [leaf for leaf in spaces.leaves(space) if leaf.name in unread]
@@ -103,5 +103,6 @@ class Network:
             return self(obs).cpu().numpy()
 
     def weights(self) -> dict[str, Array]:
-        state = self.module.state_dict()
+        # NumPy has no bfloat16; loading casts it back.
+        state = {name: t.float() if t.dtype == torch.bfloat16 else t for name, t in self.module.state_dict().items()}
         return {PREFIX + name: np.array(tensor.cpu().numpy(), order="C") for name, tensor in state.items()}
