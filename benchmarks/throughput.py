@@ -42,7 +42,7 @@ def collection(env: str, expert: Any, labels: int, **settings: Any) -> tuple[flo
     """In rounds where the learner drives, with recording and its flushes to disk."""
     with tempfile.TemporaryDirectory() as out:
         run = dagger.train(
-            env, expert, out=out, rounds=4, labels_per_round=labels, eval_episodes=0, progress=False, **settings
+            env, expert, out=out, rounds=6, labels_per_round=labels, eval_episodes=0, progress=False, **settings
         )
         return labels / np.median([entry["collect_seconds"] for entry in run.history[1:]]), run.policy
 
@@ -63,15 +63,17 @@ def row(name: str, rate: float, other: float | None = None) -> None:
 
 def main() -> None:
     print("| what | steps/s | times the row above |\n|---|---|---|")
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {min(cores)})
+    row("collection on CarRacing, one worker", one := collection(car_racing.ENV, car_racing.driver, 1000)[0])
+    row("two workers", collection(car_racing.ENV, car_racing.driver, 1000, workers=2)[0], one)
+
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # one core from here on
     pool = envpool.make_gymnasium("racetrack-v0", num_envs=ROWS, num_threads=1)
     row("envpool's `racetrack-v0`, 256 envs", peer := stepping(pool, lambda: np.zeros((ROWS, 1), np.float32), 300))
     drive, pid, rows = gym.make_vec("dagger_envs:Drive-v0", ROWS), PID(), np.arange(ROWS)
     row("`Drive-v0`, 256 envs", stepping(drive, lambda: pid(drive, rows), 10_000), peer)
     rate, policy = collection("dagger_envs:Drive-v0", "pid", 256_000, num_envs=ROWS)
     row("collection on it, with learner, `pid` and recording", rate)
-    row("the same with the default settings", collection("dagger_envs:Drive-v0", "pid", 8000)[0])
+    row("the same with the default settings", collection("dagger_envs:Drive-v0", "pid", 16_000)[0])
     row(
         "a bare loop of LunarLander and its heuristic", bare := np.median([bare_lunar_lander(20_000) for _ in range(3)])
     )
@@ -81,10 +83,6 @@ def main() -> None:
         "`predict` of the default policy, one observation a call",
         10_000 / timeit.timeit(lambda: policy.predict(obs), number=10_000),
     )
-
-    os.sched_setaffinity(0, cores)
-    row("collection on CarRacing, one worker", one := collection(car_racing.ENV, car_racing.driver, 1000)[0])
-    row("two workers", collection(car_racing.ENV, car_racing.driver, 1000, workers=2)[0], one)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from dagger.experts.forms import Form
 from dagger.learners.policy import VECTORS_ONLY
 from dagger.spaces import Space
 
-BATCHED_LABELS = 8000  # a round, where labels come a batch at a time
+BATCHED_LABELS = 16_000  # a round, where labels come a batch at a time
 STEPS_PER_LABEL = 100  # at which a round ends though its gate has asked too seldom
 LEAST_PATIENCE = 100  # steps
 
@@ -24,7 +24,7 @@ class Budget(NamedTuple):
     labels: int  # a round
 
 
-USUAL = Budget(8, 1000)
+USUAL = Budget(16, 1000)
 # Their episodes hold a few encounters with other cars, mostly early on, so it takes many episodes to learn those.
 FEW_ENCOUNTERS = {"highway_env": Budget(32, 1500)}
 
@@ -82,8 +82,8 @@ def plan(config: Config, source: Source, facts: Facts) -> Plan:
         "labels_per_round": labels,
         "eval_episodes": 100 if facts.batched else None,
         "learner": learner,
-        "size": 96,
-        "steps": int(np.clip(labels // (3 if images else 2), 100, 1200)),
+        "size": 64 if facts.batched else 96,  # where steps cost nothing, the learner sets the pace
+        "steps": int(np.clip(labels // (3 if images else 2), 100, 1500)),
         "batch": 64 if images else 128,
         "rate": 1e-3 if images else 5e-3,
         "network_rate": 1e-3 if learner == "cnn" else 3e-4,
