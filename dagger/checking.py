@@ -18,9 +18,10 @@ from dagger.envs.source import Source
 from dagger.episodes import Episode, Episodes, Limits, Starts, step_limit
 from dagger.errors import DaggerError, Tolerance
 from dagger.evaluation import Evaluation
-from dagger.experts.expert import Expert, Scripted
+from dagger.experts.expert import Expert
 from dagger.experts.forms import Form
 from dagger.experts.sanity import refuse_echo
+from dagger.experts.scripted import Scripted
 from dagger.gates import Gate
 from dagger.gates.beta import Beta
 from dagger.rollout import Rollout, Tick

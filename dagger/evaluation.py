@@ -17,8 +17,9 @@ from dagger.envs.outcomes import CUT_OFF, SUCCESS, UNKNOWN, Judge
 from dagger.envs.source import Source
 from dagger.episodes import Episode, Episodes, Limits, Starts, step_limit
 from dagger.errors import DaggerError, Tolerance
-from dagger.experts.expert import Expert, Scripted
+from dagger.experts.expert import Expert
 from dagger.experts.forms import Form
+from dagger.experts.scripted import Scripted
 from dagger.gates import Gate
 from dagger.gates.beta import Beta
 from dagger.learners.policy import Blank, Policy

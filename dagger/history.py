@@ -18,12 +18,12 @@ CLOSE = 0.05  # the share of a return that is within noise, however few the epis
 _COUNTED = {"labels": "labelled", "queries": "asked", "expert_steps": "expert_drove"}
 
 
-def totals(dataset: Dataset, round: int, before: dict[str, Any]) -> dict[str, int]:
+def totals(dataset: Dataset, round: int, before: dict[str, Any], validation_errors: int) -> dict[str, int]:
     """Running totals, given those of the round before."""
     added = {name: dataset.of_round(round, column).sum() for name, column in _COUNTED.items()}
     added["steps"] = len(dataset.of_round(round, "step"))
     added["takeovers"] = _takeovers(dataset, round)
-    added["errors"] = sum(part.errors for part in dataset.parts if part.round == round)
+    added["errors"] = validation_errors + sum(part.errors for part in dataset.parts if part.round == round)
     outcomes = dataset.episode_column("outcome")
     running = {name: int(before.get(name, 0) + count) for name, count in added.items()}
     return running | {

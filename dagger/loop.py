@@ -1,7 +1,8 @@
 """The round loop: collect, aggregate, fit, evaluate, checkpoint."""
 
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from typing import Any
 
 import numpy as np
@@ -66,6 +67,13 @@ def job_for(config: Config) -> Job:
     return Job(config, Source(config.env, config.env_kwargs), Form(config.teacher, config.expert_kwargs))
 
 
+@contextmanager
+def _timed(seconds: dict[str, float], name: str) -> Iterator[None]:
+    start = time.perf_counter()
+    yield
+    seconds[name] = time.perf_counter() - start
+
+
 class Rounds:
     def __init__(
         self, job: Job, facts: defaults.Facts, plan: defaults.Plan, run: Run, crew: Crew, progress: Progress
@@ -80,28 +88,16 @@ class Rounds:
         self._places: list[Any] = orders.places(run.dataset, self._arrangement)
 
     def play(self, round: int) -> None:
-        run, times = self.run, [time.perf_counter()]
-        self._collect(round)
-        run.dataset = run.dataset.refreshed()
-        if self.config.checks:
-            judge_labels(self._teacher, run.dataset, round)
-        for key in self.config.keep_info if round == 0 else []:
-            if set(run.dataset.of_round(0, INFO + key)) == {"null"}:
-                log.warning("keep_info names %r, which no info of the first round had.", key)
-        times.append(time.perf_counter())
-        losses = self._fit(round)
-        times.append(time.perf_counter())
-        score, errors = self._validate()
-        times.append(time.perf_counter())
-
-        totals = history.totals(run.dataset, round, run.history[-1] if run.history else {})
-        totals["errors"] += errors
-        scores = history.scores(score)
-        seconds = dict(
-            zip(("collect_seconds", "fit_seconds", "validate_seconds"), np.diff(times).tolist(), strict=True)
-        )
-        entry = {"round": round} | totals | scores | losses | {"seconds": times[-1] - times[0]} | seconds
-        run.add_round(entry, self.policy)
+        seconds: dict[str, float] = {}
+        with _timed(seconds, "collect_seconds"):
+            self._collect(round)
+        with _timed(seconds, "fit_seconds"):
+            losses = self._fit(round)
+        with _timed(seconds, "validate_seconds"):
+            score, errors = self._validate()
+        totals = history.totals(self.run.dataset, round, self.run.history[-1] if round else {}, errors)
+        entry = {"round": round} | totals | history.scores(score) | losses | {"seconds": sum(seconds.values())}
+        self.run.add_round(entry | seconds, self.policy)
 
     def _collect(self, round: int) -> None:
         config, dataset = self.config, self.run.dataset
@@ -113,6 +109,12 @@ class Rounds:
         self.crew.call(
             "collect", [(Order(*common, *share, self.plan, at),) for share, at in zip(shares, places, strict=True)]
         )
+        self.run.dataset = dataset = dataset.refreshed()
+        if config.checks:
+            judge_labels(self._teacher, dataset, round)
+        for key in config.keep_info if round == 0 else []:
+            if set(dataset.of_round(0, INFO + key)) == {"null"}:
+                log.warning("keep_info names %r, which no info of the first round had.", key)
 
     def _fit(self, round: int) -> dict[str, float]:
         self._progress.stage(f"round {round}: fitting")

@@ -1,11 +1,12 @@
 """Sharing a round among the workers, given what the disk already holds of it."""
 
 from itertools import takewhile
-from typing import Any
+from operator import itemgetter
 
 import numpy as np
 
 from dagger.data.dataset import Dataset
+from dagger.data.journal import Place
 from dagger.defaults import STEPS_PER_LABEL
 
 
@@ -23,7 +24,7 @@ def shares(dataset: Dataset, round: int, labels: int, workers: int) -> list[tupl
     return [(due, STEPS_PER_LABEL * due) for due in split(left)]  # the round began with other workers
 
 
-def places(dataset: Dataset, arrangement: list[int]) -> list[dict[str, Any]]:
+def places(dataset: Dataset, arrangement: list[int]) -> list[Place]:
     """Where each worker's data ends. Episodes can only go on under the arrangement that began them:
     the same numbers of workers and of envs, and the same edition of the run's settings.
     """
@@ -31,8 +32,7 @@ def places(dataset: Dataset, arrangement: list[int]) -> list[dict[str, Any]]:
     same = list(takewhile(lambda part: part.arrangement == arrangement, latest_first))
     earlier = [table["episode"] for part in latest_first[len(same) :] for table in part.episodes]
     newest = int(np.concatenate(earlier).max()) if earlier else -1
-    fresh: dict[str, Any] = {"checkpoint": None, "behind": [], "digest": "", "newest_episode": newest, "held": {}}
-    receipts = (
-        next((part.receipt() for part in same if part.worker == worker), fresh) for worker in range(arrangement[0])
-    )
-    return [{key: receipt[key] for key in fresh} for receipt in receipts]
+    found = [Place(None, [], "", newest, {})] * arrangement[0]
+    for worker, part in {part.worker: part for part in reversed(same)}.items():
+        found[worker] = Place(*itemgetter(*Place._fields)(part.receipt()))
+    return found

@@ -16,8 +16,8 @@ from toys import Integrator, Lane, centre, differences, episodes_of, privileged,
 import dagger
 from dagger import DaggerError
 from dagger.errors import Tolerance
-from dagger.experts.expert import Scripted
 from dagger.experts.forms import Form
+from dagger.experts.scripted import Scripted
 
 
 class Predicts:

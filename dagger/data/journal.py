@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from dagger import spaces
 from dagger.data.parts import PartWriter
@@ -17,19 +17,22 @@ STUCK = 5.0  # s after which another thread saves what a blocked step would hold
 BUFFER = 32_000_000  # bytes
 
 
-class Journal:
-    """A checkpoint can only be taken between steps. Labels saved at any other moment lie `behind` the last
-    one: `behind` lists the room that each of their ticks had, so that a resumed worker can retrace them.
+class Place(NamedTuple):
+    """Where a worker's data ends. A checkpoint can only be taken between steps, so labels saved at any other
+    moment lie behind the last one, and a resumed worker retraces them.
     """
 
+    checkpoint: dict[str, Any] | None
+    behind: list[int]  # the room that each tick since the checkpoint had
+    digest: str  # of the observation after the last tick
+    newest_episode: int
+    held: dict[str, Any]  # answers for the tick after that
+
+
+class Journal:
     def __init__(
-        self,
-        recorder: Recorder,
-        writer: PartWriter,
-        place: dict[str, Any],
-        notes: Callable[[], dict[str, Any]],
+        self, recorder: Recorder, writer: PartWriter, place: Place, notes: Callable[[], dict[str, Any]]
     ) -> None:
-        """`place` holds the `checkpoint`, `behind`, `digest` and `newest_episode` of the data so far."""
         self._recorder, self._writer, self.place, self._notes = recorder, writer, place, notes
         self._rooms: list[int] = []
         self._saved_at = self._checked_at = time.monotonic()
@@ -66,16 +69,16 @@ class Journal:
                 raise
 
     def _commit(self, checkpoint: Any) -> None:
-        entries, place, tables = self._recorder.entries, self.place.copy(), {}
+        entries, place, tables = self._recorder.entries, self.place, {}
         if count := len(entries):
             tables, (last, _) = self._recorder.tables(count), entries[count - 1]
-            place["behind"] = place["behind"] + self._rooms[:count]
-            place["digest"] = spaces.digest(last.next_obs)
-            place["newest_episode"] = max(place["newest_episode"], int(last.rows.number.max()))
+            newest = max(place.newest_episode, int(last.rows.number.max()))
+            place = Place(
+                place.checkpoint, place.behind + self._rooms[:count], spaces.digest(last.next_obs), newest, {}
+            )
         if checkpoint is not None:
-            place |= {"checkpoint": checkpoint, "behind": []}
-            self._checked_at = time.monotonic()
-        self._writer.commit(tables, self._notes() | place)
+            place, self._checked_at = place._replace(checkpoint=checkpoint, behind=[]), time.monotonic()
+        self._writer.commit(tables, place._asdict() | self._notes())
         del entries[:count], self._rooms[:count]
         self.place, self._saved_at = place, time.monotonic()
 

@@ -1,23 +1,13 @@
-"""Calls the user's expert for just the rows that are asked, and checks what it says."""
+"""What the step loop asks of an expert."""
 
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box
 
-from dagger import memory, spaces
+from dagger import spaces
 from dagger.envs.base import Envs
-from dagger.envs.singles import Singles
-from dagger.errors import DaggerError, Tolerance, blame
-from dagger.experts.driver import Driver
-from dagger.experts.forms import Form
-from dagger.experts.sanity import Guard
 from dagger.spaces import Array, Obs
 from dagger.steps import NOBODY, Answer
-
-_BUFFERS = (np.ndarray, list)
-_FIRST_ROW = np.zeros(1, int)
 
 
 class Expert:
@@ -27,6 +17,7 @@ class Expert:
         self.envs = envs
         nobody = np.full(envs.size, NOBODY, np.int8)
         self._silence = Answer(spaces.blank(envs.action_space, envs.size), np.zeros(envs.size, bool), nobody)
+        self.held: dict[str, Any] = {}  # what `in_hand` gave before the run was stopped
 
     def reset(self, rows: Array) -> None:
         """These rows' episodes have just begun."""
@@ -34,174 +25,18 @@ class Expert:
     def answer(self, obs: Obs, asked: Array, live: Array) -> Answer:
         return self._silence
 
-
-class Scripted(Expert):
-    """Any expert that is code."""
-
-    def __init__(self, form: Form, envs: Envs, tolerance: Tolerance, checks: bool = True) -> None:
-        super().__init__(envs)
-        self.name, self._tolerance = f"the expert {form.name}", tolerance
-        separate = isinstance(envs, Singles)
-        if form.needs_single_env and not separate:
-            raise DaggerError(
-                f"The expert {form.name} asks for its own env, which a row of a vector env does not have. "
-                "Pass the env's id or factory, or give the expert the batched form."
-            )
-        self._make, self._batched = form.makers()
-        self._made_for: dict[int, int] = {}  # the envs' rebuilds when each driver was made
-        # A batched expert that reads its env, or remembers, still needs one call for each separate env.
-        self._drivers = [self._driver(0)]
-        self._whole = self._batched and not (separate and _is_personal(self._drivers[0]))
-        self._drivers += [self._driver(row) for row in range(1, 1 if self._whole else envs.size)]
-        self._guard = Guard(envs, self.name, form.shared_object) if checks else None
-        self._low, self._high = spaces.bounds(envs.action_space)
-        self._in_hand: tuple[Obs, dict[int, Any]] = (envs.obs, {})
-        self._teachers = np.zeros(envs.size, np.int8)
-        self.held: dict[str, Any] = {}
-
-    def _driver(self, row: int) -> Driver:
-        self._made_for[row] = self.envs.rebuilds[row]
-        try:
-            return self._make(self.envs.env(row).unwrapped, row)
-        except Exception as error:
-            blame(error, self.name)
-            raise
-
-    def reset(self, rows: Array) -> None:
-        for row in rows.tolist():
-            if row in self._made_for and self._made_for[row] != self.envs.rebuilds[row]:
-                self._drivers[row] = self._driver(row)
-        if self._drivers[0].reset:
-            self._each([driver.reset for driver in self._drivers], self.envs.obs, rows, {})
-
-    def answer(self, obs: Obs, asked: Array, live: Array) -> Answer:
-        if self._drivers[0].watch and len(passed := (live & ~asked).nonzero()[0]):
-            self._each([driver.watch for driver in self._drivers], obs, passed, {})
-        if not len(rows := asked.nonzero()[0]):
-            return self._silence
-        held, said = bool(self.held), self._take_held(rows) if self.held else {}
-        self._in_hand = obs, said
-        if self._guard:
-            self._guard.before()
-        self._each(
-            [driver.act for driver in self._drivers], obs, np.setdiff1d(rows, list(said)) if said else rows, said
-        )
-        if self._guard and self._guard.after():
-            self._guard = None
-        rows, labels = self._checked(said, rows)
-        if len(rows) == self.envs.size and not held:  # the usual case, and in order
-            return Answer(labels.astype(self._silence.action.dtype), asked, self._teachers)
-        action, given, teacher = (blank.copy() for blank in self._silence)
-        action[rows], given[rows], teacher[rows] = labels, True, 0
-        return Answer(action, given, teacher)
-
-    def _each(self, calls: list[Any], obs: Obs, rows: Array, said: dict[int, Any]) -> None:
-        """Make one kind of call for these rows. A whole batch's answer is filed under row -1."""
-        envs, wants = self.envs, self._drivers[0].wants
-        copied = spaces.take(obs, rows)  # an expert may change its observation in place
-        values: dict[str, Any] = {"obs": copied, "rows": rows if self._whole else _FIRST_ROW}
-        for i, row in enumerate([-1] if self._whole else rows.tolist()):
-            if "obs" in wants and not self._whole:
-                values["obs"] = spaces.take(copied, slice(i, i + 1) if self._batched else i)
-            if "env" in wants:
-                values["env"] = envs.env(row).unwrapped
-            if "info" in wants:
-                infos = [envs.info(one) for one in (rows.tolist() if self._whole else [row])]
-                values["info"] = infos if self._batched else infos[0]
-            try:
-                answer = calls[row](values)
-            except Exception as error:
-                self._tolerance.forgive(error, self.name)
-            else:  # a copy, since an expert may reuse its buffer
-                answer = answer.detach().cpu().numpy() if hasattr(answer, "detach") else answer
-                said[row] = answer.copy() if isinstance(answer, _BUFFERS) else answer
-
-    def _checked(self, said: dict[int, Any], rows: Array) -> tuple[Array, Array]:
-        """The rows with a valid answer, and those answers."""
-        shape = self.envs.action_space.shape
-        if -1 in said:
-            try:
-                return rows, self._labels(said[-1], len(rows))
-            except DaggerError as error:
-                self._tolerance.forgive(error, self.name)
-                said = {}
-        try:
-            return np.array(list(said), int), self._labels(list(said.values()), len(said))
-        except DaggerError:  # checking all at once is quicker, but does not say which row is at fault
-            pass
-        good = {}
-        for row, action in said.items():
-            try:
-                good[row] = self._labels([action], 1, action)[0]
-            except DaggerError as error:
-                self._tolerance.forgive(error, self.name)
-        return np.array(list(good), int), np.reshape(list(good.values()), (len(good), *shape))
-
-    def _labels(self, actions: Any, count: int, shown: Any = ...) -> Array:
-        space = self.envs.action_space
-        try:
-            labels = np.asarray(actions, float)
-        except (TypeError, ValueError, RuntimeError):
-            fault = "is not made of numbers"
-        else:
-            if labels.shape != (shape := (count, *space.shape)) and _squeezed(labels.shape) != _squeezed(shape):
-                fault = f"does not have the shape {space.shape}" + (" for each row" if self._whole else "")
-            elif np.count_nonzero(np.isfinite(labels)) < labels.size:
-                fault = "is not finite"
-            else:
-                labels = labels.reshape(shape)
-                valid: Array = np.minimum(np.maximum(labels, self._low), self._high)
-                valid = valid if space.dtype.kind == "f" else np.rint(valid)
-                if isinstance(space, Box) or not np.count_nonzero(valid != labels):
-                    return valid
-                fault = "is no choice that it has"
-        value = actions if shown is ... else shown
-        raise DaggerError(f"The action space is {space}, but {self.name} returned {value!r}, which {fault}.")
-
     def in_hand(self) -> dict[str, Any]:
         """Answers for a step that is not over, so that a slow expert need not give them twice."""
-        obs, said = self._in_hand
-        if obs is not self.envs.obs or self._whole:
-            return {}
-        with suppress(DaggerError):
-            return {
-                f"{row} {self.envs.digest(row)}": [self._labels([action], 1)[0].tolist(), self._drivers[row].save()]
-                for row, action in said.copy().items()
-            }
         return {}
-
-    def _take_held(self, rows: Array) -> dict[int, Any]:
-        held, self.held, said = self.held, {}, {}
-        for row in rows.tolist():
-            with suppress(KeyError, memory.Unfaithful):
-                action, state = held[f"{row} {self.envs.digest(row)}"]
-                self._drivers[row].load(state)
-                said[row] = action
-        return said
 
     @property
     def remembers(self) -> bool:
         """Whether it has come to hold anything, which may be a part of the env's present episode."""
-        return any(state for driver in self._drivers for state in driver.save())
+        return False
 
     def save(self) -> list[Any]:
-        return [driver.save() for driver in self._drivers]
+        return []
 
     def load(self, saved: list[Any], running: Array) -> Array:
-        """Put each driver's memory back, and return the mask of rows where that worked."""
-        self.reset(running.nonzero()[0])  # so that it finds the parts of the restored env
-        loaded = np.ones(self.envs.size, bool)
-        for row, (driver, state) in enumerate(zip(self._drivers, saved, strict=True)):
-            try:
-                driver.load(state)
-            except memory.Unfaithful:
-                loaded[slice(None) if self._whole else row] = False
-        return loaded
-
-
-def _is_personal(driver: Driver) -> bool:
-    return bool({"env", "rows"} & driver.wants or driver.reset or driver.watch)
-
-
-def _squeezed(shape: tuple[int, ...]) -> list[int]:
-    return [side for side in shape if side != 1]
+        """Put its memory back, and return the mask of rows where that worked."""
+        return running

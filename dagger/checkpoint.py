@@ -1,0 +1,52 @@
+"""The state of a step loop as JSON, and the way back to where its data ends."""
+
+from typing import Any
+
+import numpy as np
+
+from dagger import memory, spaces
+from dagger.data.journal import Place
+from dagger.episodes import Rows
+from dagger.rollout import Rollout
+
+
+def take(rollout: Rollout, round: int) -> dict[str, Any]:
+    episodes = rollout.episodes
+    return {
+        "round": round,
+        "next_episode": episodes.starts.next,
+        "rows": memory.capture(tuple(episodes.rows)),
+        "envs": episodes.envs.save(),
+        "expert": rollout.expert.save(),
+        "gate": memory.attributes(rollout.gate),
+    }
+
+
+def resume(rollout: Rollout, place: Place, round: int, rng: np.random.Generator) -> None:
+    """Go on in `round`, whose gate starts with `rng`. An episode that cannot be brought back stays cut off."""
+    episodes, gate, saved = rollout.episodes, rollout.gate, place.checkpoint
+    whole = saved is None or _restore(rollout, saved)
+    if saved:
+        memory.restore_attributes(gate, saved["gate"])
+    if not saved or saved["round"] != round:
+        gate.start(round, rng)
+    for room in place.behind if whole else []:
+        rollout.step(room)
+        episodes.envs.alive()
+    if place.behind and not (whole and spaces.digest(episodes.envs.obs) == place.digest):
+        episodes.abandon()
+    while episodes.starts.next <= place.newest_episode:  # numbers on disk are never used again
+        episodes.starts = episodes.starts._replace(next=episodes.starts.next + episodes.starts.stride)
+    rollout.expert.held = place.held
+
+
+def _restore(rollout: Rollout, saved: dict[str, Any]) -> bool:
+    """Returns whether every episode is back."""
+    episodes, rows = rollout.episodes, Rows(*memory.restore(saved["rows"]))
+    back = rows.running & episodes.envs.load(saved["envs"], np.ones(episodes.envs.size, bool))
+    back &= rollout.expert.load(saved["expert"], back)
+    episodes.rows = rows._replace(running=back)
+    episodes.starts = episodes.starts._replace(next=saved["next_episode"])
+    if not back.any() and rows.running.any():
+        episodes.abandon()
+    return bool((back == rows.running).all())
