@@ -7,8 +7,8 @@ import numpy as np
 
 from dagger import spaces
 from dagger.envs.base import Envs, Result
-from dagger.envs.outcomes import CUT_OFF, Judge
-from dagger.errors import DaggerError
+from dagger.envs.outcomes import CUT_OFF, UNKNOWN, Judge
+from dagger.errors import DaggerError, log
 from dagger.spaces import Array, Obs
 
 LONGEST = 10_000  # steps of an episode in an env that declares no limit
@@ -109,9 +109,18 @@ class Episodes:
         for row in rows.tolist():
             if not math.isfinite(total := self.rows.total_reward[row]):
                 raise DaggerError(f"The env's rewards for an episode add up to {total}. They must be finite.")
-            outcome = CUT_OFF if row in result.crashed else self.judge.outcome(result, row, failed[row])
+            stalled = idle[row] >= limits.patience
+            outcome = CUT_OFF if row in result.crashed else self.judge.outcome(result, row, failed[row], stalled)
             ended[row] = self.rows.episode(row, outcome, self.envs.obs)
         return result, ended
+
+    def confirmed(self, ended: list[Episode], warn: bool) -> list[Episode]:
+        """Outcomes that rest on a key which no info had are unknown: it may be a typo."""
+        for key in self.judge.unseen if warn else []:
+            log.warning("No episode had %r in its info. Its keys are: %s.", key, ", ".join(self.envs.info(0)) or "none")
+        if not self.judge.in_doubt:
+            return ended
+        return [episode if episode.outcome == CUT_OFF else episode._replace(outcome=UNKNOWN) for episode in ended]
 
 
 def step_limit(has_time_limit: bool, asked: int | None) -> float:

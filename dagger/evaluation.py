@@ -100,9 +100,7 @@ def evaluate(policy: Any, env: Any = None, **settings: Any) -> Evaluation:
             ended += tick.ended.values()
             if video and tick.live[0] and tick.rows.number[0] == 0:
                 video.add(envs)
-        if episodes.judge.unseen() and (trial.success or {e.outcome for e in ended} == {SUCCESS}):
-            ended = [e if e.outcome == CUT_OFF else e._replace(outcome=UNKNOWN) for e in ended]
-    return Evaluation.of(ended)
+        return Evaluation.of(episodes.confirmed(ended, warn=True))
 
 
 def _on_own_env(run: Run, given: dict[str, Any]) -> dict[str, Any]:

@@ -6,16 +6,19 @@ import hashlib
 import inspect
 import linecache
 import os
+import re
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache, partial
+from importlib import import_module
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from dagger.memory import fields
 from dagger.naming import is_users, name_of
@@ -50,7 +53,7 @@ def describe(value: Any) -> Any:
     return f"<{name_of(value) if ' at 0x' in text else text}>"
 
 
-def _facts(thing: Any, seen: set[int]) -> Iterator[str]:
+def _facts(thing: Any, seen: set[Any]) -> Iterator[str]:
     if isinstance(thing, _CONSTANT):
         yield repr(thing)
     elif isinstance(thing, np.ndarray):
@@ -58,11 +61,14 @@ def _facts(thing: Any, seen: set[int]) -> Iterator[str]:
     elif isinstance(thing, tuple):
         for item in thing:
             yield from _facts(item, seen)
+    elif isinstance(thing, dict | list):  # of a container that may be a log, only the code in it
+        items = thing.values() if isinstance(thing, dict) else thing
+        yield from _facts(tuple(filter(callable, items)), seen)
     elif isinstance(thing, partial):
         yield from _facts((thing.func, thing.args, tuple(sorted(thing.keywords.items()))), seen)
     elif isinstance(thing, EnvSpec):
         yield repr((describe(thing.kwargs), thing.max_episode_steps))
-        yield from _facts(thing.entry_point, seen)
+        yield from _facts(load_env_creator(point) if isinstance(point := thing.entry_point, str) else point, seen)
     elif inspect.ismethod(thing):
         yield from _facts((thing.__func__, thing.__self__), seen)
     elif isinstance(thing, FunctionType | type) and not is_users(thing.__module__):
@@ -73,23 +79,26 @@ def _facts(thing: Any, seen: set[int]) -> Iterator[str]:
         yield from kind(thing, seen)
 
 
-def _of_instance(thing: Any, seen: set[int]) -> Iterator[str]:
+def _of_instance(thing: Any, seen: set[Any]) -> Iterator[str]:
     yield from _facts(type(thing), seen)
     for name in ("__func__", "fget", "py_func", "__wrapped__", *["env"] * isinstance(thing, gym.Wrapper)):
         if inspect.getattr_static(thing, name, None) is not None:  # which wakes no proxy or mock
             yield from _facts(getattr(thing, name), seen)
     held = fields(thing)
-    if hasattr(type(model := held.get("policy", thing)), "state_dict"):  # a torch module, or an SB3 model
+    if "torch" in sys.modules and isinstance(model := held.get("policy", thing), sys.modules["torch"].nn.Module):
         yield from _facts(tuple(weight.detach().cpu().float().numpy() for weight in model.parameters()), seen)
     elif name_of(thing) == "dagger.learners.policy:Policy":
         yield from _facts(tuple(sorted(thing.weights.items())), seen)
     elif is_users(type(thing).__module__):
         methods = (m for kind in type(thing).__mro__ for m in vars(kind).values() if inspect.isfunction(m))
         memory = {n for m in methods if m.__name__ != "__init__" for n in _names(m.__code__, "STORE_ATTR")}
-        yield from (f"{n} {v!r}" for n, v in sorted(held.items()) if isinstance(v, float) and n not in memory)
+        given = inspect.signature(type(thing).__init__).parameters.keys() - memory
+        for name, value in sorted(held.items()):
+            if name in given and (isinstance(value, float) or (fields(value) and not isinstance(value, gym.Env))):
+                yield from _facts((name, value), seen)
 
 
-def _of_class(kind: type, seen: set[int]) -> Iterator[str]:
+def _of_class(kind: type, seen: set[Any]) -> Iterator[str]:
     yield from _facts(kind.__bases__, seen)
     assigned = _assignments(kind.__module__, kind.__name__)
     for name, member in sorted(vars(kind).items()):
@@ -99,7 +108,7 @@ def _of_class(kind: type, seen: set[int]) -> Iterator[str]:
             yield assigned[name]
 
 
-def _of_function(function: Any, seen: set[int]) -> Iterator[str]:
+def _of_function(function: Any, seen: set[Any]) -> Iterator[str]:
     code = function.__code__
     yield from _instructions(code)
     yield from _facts((function.__defaults__, tuple((function.__kwdefaults__ or {}).items())), seen)
@@ -110,22 +119,36 @@ def _of_function(function: Any, seen: set[int]) -> Iterator[str]:
             yield from _facts(value, seen)
     attributes = sorted(_names(code, "LOAD_ATTR", "LOAD_METHOD"))
     for name in sorted(_names(code, "LOAD_GLOBAL")):
-        value = function.__globals__.get(name)
-        if isinstance(value, ModuleType):
-            for attribute in attributes if is_users(value.__name__) else []:
-                yield from _of_global(attribute, vars(value), seen)
-        else:
-            yield from _of_global(name, function.__globals__, seen)
-    for text in _names(code, "LOAD_CONST") & gym.registry.keys():  # as in gym.make("Mine-v0")
-        yield from _facts(gym.registry[text], seen)
+        yield from _of_global(name, function.__globals__, attributes, seen)
+    for text in sorted(_names(code, "LOAD_CONST")):  # as in gym.make("Mine-v0")
+        module, _, name = text.rpartition(":")
+        if module and re.fullmatch(r"[\w.]+:[\w/.-]+-v\d+", text):
+            with suppress(ImportError):
+                import_module(module)
+        if name in gym.registry and re.search(r"-v\d+$", name):
+            yield from _facts(gym.registry[name], seen)
 
 
-def _of_global(name: str, module: dict[str, Any], seen: set[int]) -> Iterator[str]:
+def _of_global(name: str, module: dict[str, Any], attributes: list[str], seen: set[Any]) -> Iterator[str]:
     """Data counts as it is written, not as it is now, since it may be a counter or a log."""
-    value, written = module.get(name), _assignments(module.get("__name__", ""))
-    if name in written and not inspect.isroutine(value):
-        yield written[name]
-    if callable(value) or fields(value) or (name.isupper() and name not in written):
+    if name not in module or (key := (id(module), name, *attributes)) in seen:
+        return
+    seen.add(key)
+    if isinstance(value := module[name], ModuleType):
+        for attribute in attributes if is_users(value.__name__) else []:
+            yield from _of_global(attribute, vars(value), attributes, seen)
+        return
+    written = _assignments(module.get("__name__", "")).get(name, "")
+    if origin := re.match(r"from ([\w.]+) import (\w+)$", written):
+        with suppress(ImportError):
+            source = import_module(origin[1], module.get("__package__"))
+            if is_users(source.__name__):
+                yield from _of_global(origin[2], vars(source), attributes, seen)
+    elif written and not inspect.isroutine(value):
+        yield written
+        for other in (words := sorted(set(re.findall(r"\w+", written)))):
+            yield from _of_global(other, module, words, seen)
+    if callable(value) or isinstance(value, dict | list) or fields(value) or (name.isupper() and not written):
         yield from _facts(value, seen)
 
 
@@ -148,6 +171,9 @@ def _parsed(source: str, inside: str | None) -> dict[str, str]:
             for node in ast.walk(statement):
                 if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
                     found[node.id] = found.get(node.id, "") + ast.unparse(statement)
+        elif isinstance(statement, ast.ImportFrom):
+            origin = "." * statement.level + (statement.module or "")
+            found |= {alias.asname or alias.name: f"from {origin} import {alias.name}" for alias in statement.names}
     return found
 
 

@@ -98,6 +98,7 @@ def _about(job: Job, facts: Facts, plan: Plan) -> dict[str, Any]:
     values = dict(job.config) | plan._asdict() | {"expert": job.config.teacher}
     named = {name: name_of(values[name]) for name in _CODE if values[name] is not None}
     code = {"env": job.source.maker, "expert": job.form.origin}
+    code |= {name: values[name] for name in ("env_kwargs", "expert_kwargs")}
     code |= {name: find(values[name], name) for name in _CODE[2:] if ":" in named.get(name, "")}
     unnamed = [name for name in named if not findable(values[name]) or "__main__:" in named[name]]
     return {
@@ -118,7 +119,7 @@ def _changes(run: Run, about: dict[str, Any]) -> tuple[list[str], list[str]]:
         if ":" in (old[name] or "") and run.about["sources"].get(name) == about["sources"].get(name) and name != "env":
             old = old | {name: new[name]}
     changes = {
-        name: f"{name} was {old[name]!r} and is now {value!r}"
+        name: f"{name} was {old[name]!r:.200} and is now {value!r:.200}"
         for name, value in new.items()
         if FREE not in Config.model_fields[name].metadata and old.get(name, value) != value
     }

@@ -1,6 +1,6 @@
 """The state of users' objects as plain JSON, so that a run can resume and hold no pickle.
 
-Restoring never writes into an object that something else may hold, imports nothing, and makes instances only of
+Restoring writes into an object only what that same object held. It imports nothing, and makes instances only of
 the user's own classes.
 """
 
@@ -10,11 +10,11 @@ import inspect
 import io
 import random
 import sys
+import zlib
 from collections import deque
 from collections.abc import Iterator
 from enum import Enum
 from functools import cached_property, reduce
-from itertools import islice
 from typing import Any
 
 import gymnasium as gym
@@ -27,7 +27,12 @@ MOST_PARTS = 20_000  # of an env, that are searched for what an expert refers to
 _ITEM = 100  # bytes that any value counts for
 _PLAIN = (type(None), bool, int, float, str)
 _CONTAINERS = {kind.__name__: kind for kind in (dict, list, tuple, deque, set, frozenset)}
-_FIXED, _LOST = {"kind": "fixed"}, {"kind": "lost"}
+_MUTABLE = ("object", "dict", "list", "deque", "set", "array", "generator", "random")
+_FIXED: dict[str, Any] = {"kind": "fixed"}
+_LOST: dict[str, Any] = {"kind": "lost"}
+
+Path = tuple[Any, ...]
+Parts = dict[Path, Any]
 
 
 class Unfaithful(Exception):
@@ -39,44 +44,59 @@ def capture(value: Any) -> Any:
     return _Capture(strict=True).of(value)
 
 
-def attributes(owner: Any, env: Any = None) -> dict[str, Any]:
-    """Each attribute's state. Parts of `env` are kept as references, and functions or solvers count as fixed."""
-    saved, capturing = {}, _Capture(strict=False, env=env)
+def attributes(owner: Any, env: Any = None, own: Parts | None = None) -> dict[str, Any]:
+    """Each attribute's state, with parts of `env` as references. What is not plain data (a function, a solver)
+    counts as fixed; given `own`, only if it is among those parts.
+    """
+    saved, capturing = {}, _Capture(strict=False, env=env, own=own)
     for name, value in fields(owner).items():
         capturing.size, capturing.inside = 0, [id(owner)]
         try:
             saved[name] = capturing.of(value)
         except Unfaithful:
-            saved[name] = _FIXED
+            whole = np.ascontiguousarray(value) if isinstance(value, np.ndarray) and not value.dtype.hasobject else b""
+            saved[name] = capturing.opaque(value) | {"sum": zlib.crc32(bytes(whole))}
     return saved
 
 
-def restore_attributes(owner: Any, saved: dict[str, Any], env: Any = None) -> None:
-    old, now = fields(owner), attributes(owner, env)
+def restore_attributes(owner: Any, saved: dict[str, Any], env: Any = None, own: Parts | None = None) -> None:
+    old, now = fields(owner), attributes(owner, env, own)
     changed = {name: item for name, item in saved.items() if name not in now or now[name] != item}
-    for name, value in {name: restore(item, old.get(name), env) for name, item in changed.items()}.items():
+    for name, value in {name: restore(item, old.get(name), env, own) for name, item in changed.items()}.items():
         object.__setattr__(owner, name, value)
 
 
 class Memory:
-    """What an object has come to hold since it was made. Its settings are no part of that."""
+    """What an object has come to hold since it was made. Its settings are no part of that.
+
+    The parts that it was made with are restored in place, so that all which refer to one still share it.
+    """
 
     def __init__(self, owner: Any, env: Any) -> None:
-        self._owner, self._env = owner, env
-        self._first, self._first_values = attributes(owner, env), fields(owner)
-        self._changed: set[str] = set()
+        self._owner, self._env, self._own = owner, env, _parts(owner, outside=env)
+        self._first = attributes(owner, env, self._own)
+        # An instance may come to a resumed run with its random streams already drawn from.
+        self._changed = {name for name, state in self._first.items() if _holds(state, "generator", "random")}
 
     def save(self) -> dict[str, Any]:
-        now, values = attributes(self._owner, self._env), fields(self._owner)
-        now |= {n: _LOST for n in now if now[n] is _FIXED and values[n] is not self._first_values.get(n)}
+        now = attributes(self._owner, self._env, self._own)
         self._changed |= {name for name in now if name not in self._first or now[name] != self._first[name]}
         return {name: state for name, state in now.items() if name in self._changed}
 
     def load(self, saved: dict[str, Any]) -> None:
-        self._changed |= saved.keys()
-        if _LOST in saved.values():
+        if _holds(saved, "lost") or any(isinstance(state, dict) and "sum" in state for state in saved.values()):
             raise Unfaithful("it holds something that is not plain data")
-        restore_attributes(self._owner, saved, self._env)
+        undone = self.save().keys() - saved.keys()
+        for name in undone - self._first.keys():
+            delattr(self._owner, name)
+        first = {name: self._first[name] for name in undone & self._first.keys()}
+        restore_attributes(self._owner, first | saved, self._env, self._own)
+        self._changed = set(saved)
+
+
+def _holds(state: Any, *kinds: str) -> bool:
+    text = repr(state)
+    return any(f"{{'kind': '{kind}'" in text for kind in kinds)
 
 
 def fields(owner: Any) -> dict[str, Any]:
@@ -95,26 +115,39 @@ def _children(value: Any) -> dict[Any, Any]:
     return {} if _is_code(value) else fields(value)
 
 
-def _parts(env: Any) -> Iterator[tuple[int, tuple[Any, ...]]]:
-    """The identity of each object that the env holds, and the shortest path to it."""
-    seen, waiting = {id(env)}, deque[tuple[Any, tuple[Any, ...]]]([(env, ())])
-    while waiting:
-        value, path = waiting.popleft()
-        yield id(value), path
+def _parts(root: Any, outside: Any = None) -> Parts:
+    """Each object that `root` holds, by its shortest path."""
+    parts: Parts = {}
+    seen, waiting = {id(root), id(outside)}, deque[tuple[Path, Any]]([((), root)])
+    while waiting and len(parts) < MOST_PARTS:
+        path, value = waiting.popleft()
+        parts[path] = value
         for key, child in list(_children(value).items()):
             if type(key) in _PLAIN and not isinstance(child, (*_PLAIN, np.generic)) and id(child) not in seen:
                 seen.add(id(child))
-                waiting.append((child, (*path, key)))
+                waiting.append(((*path, key), child))
+    return parts
+
+
+def _paths(parts: Parts) -> dict[int, list[Any]]:
+    return {id(part): list(path) for path, part in parts.items() if not isinstance(part, tuple)}
 
 
 class _Capture:
-    def __init__(self, strict: bool, env: Any = None) -> None:
+    def __init__(self, strict: bool, env: Any = None, own: Parts | None = None) -> None:
         self.strict, self._env, self.size = strict, env, 0
+        self._own = None if own is None else _paths(own)
         self.inside: list[int] = []
+        self._met: dict[int, Any] = {}
 
     @cached_property
-    def _in_env(self) -> dict[int, tuple[Any, ...]]:
-        return {} if self._env is None else dict(islice(_parts(self._env), MOST_PARTS))
+    def _in_env(self) -> dict[int, list[Any]]:
+        return {} if self._env is None else _paths(_parts(self._env))
+
+    def opaque(self, value: Any) -> dict[str, Any]:
+        if self._own is None:
+            return _FIXED
+        return _FIXED | {"own": self._own[id(value)]} if id(value) in self._own else _LOST
 
     def of(self, value: Any) -> Any:
         self.size += _ITEM + (value.nbytes if isinstance(value, np.ndarray) else 0)
@@ -122,16 +155,21 @@ class _Capture:
             raise Unfaithful("it is too large")
         if type(value) in _PLAIN:
             return value
-        if value is self._env:
-            return {"kind": "env", "path": []}
-        if not isinstance(value, np.generic | tuple) and id(value) in self._in_env:
-            return {"kind": "env", "path": list(self._in_env[id(value)])}
+        if value is self._env or (not isinstance(value, np.generic) and id(value) in self._in_env):
+            return {"kind": "env", "path": [] if value is self._env else self._in_env[id(value)]}
         self.inside.append(id(value))
         saved = _FIXED if id(value) in self.inside[:-1] or len(self.inside) > 32 else self._compound(value)
         self.inside.pop()
         if self.strict and (saved is _FIXED or saved is _LOST):
             raise Unfaithful(f"it holds a {type(value).__name__}")
-        return saved
+        if saved is _FIXED:
+            return self.opaque(value)
+        if self._own is None or saved["kind"] not in _MUTABLE:
+            return saved
+        if id(value) in self._own:
+            return saved | {"own": self._own[id(value)]}
+        twice, self._met[id(value)] = id(value) in self._met, value
+        return _LOST if twice and saved["kind"] != "array" else saved  # two copies would part ways
 
     def _compound(self, value: Any) -> dict[str, Any]:
         if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
@@ -157,7 +195,7 @@ class _Capture:
                 return saved | ({} if type(value) is kind else {"class": name_of(type(value))})
         if isinstance(value, Iterator) and not isinstance(value, io.IOBase):
             return _LOST
-        foreign = isinstance(value, gym.Env | gym.vector.VectorEnv | gym.Space) or hasattr(value, "state_dict")
+        foreign = isinstance(value, gym.Env | gym.vector.VectorEnv | gym.Space)
         outside = getattr(type(value), "__module__", "") in ("logging", "_io", "threading", "queue")
         if _is_code(value) or foreign or outside or not (held := fields(value)):
             return _FIXED
@@ -168,10 +206,12 @@ def _text(data: bytes) -> str:
     return base64.b64encode(data).decode()
 
 
-def restore(saved: Any, like: Any = None, env: Any = None) -> Any:
+def restore(saved: Any, like: Any = None, env: Any = None, own: Parts | None = None) -> Any:
     """The captured value. `like` is the same value at another time, and lends what JSON could not hold."""
     if not isinstance(saved, dict):
         return saved
+    if "own" in saved:
+        return _in_place(saved, env, own or {})
     match saved["kind"]:
         case "array" | "scalar":
             array = np.load(io.BytesIO(base64.b64decode(saved["data"])))
@@ -194,13 +234,34 @@ def restore(saved: Any, like: Any = None, env: Any = None) -> Any:
         case "object":
             kind = _class(saved, like)
             made = copy.copy(like) if type(like) is kind else object.__new__(kind)
-            restore_attributes(made, saved["fields"], env)
+            restore_attributes(made, saved["fields"], env, own)
             return made
         case kind if kind in _CONTAINERS:
-            return _container(saved, like, env)
+            return _container(saved, like, env, own)
     if saved == _LOST or like is None:
         raise Unfaithful("it holds something that is not plain data")
     return like
+
+
+def _in_place(saved: dict[str, Any], env: Any, own: Parts) -> Any:
+    if (part := own.get(tuple(saved["own"]))) is None:
+        raise Unfaithful("a part that it was made with is gone")
+    if saved["kind"] == "object":
+        restore_attributes(part, saved["fields"], env, own)
+    elif (value := restore({key: saved[key] for key in saved.keys() - {"own"}}, part, env, own)) is part:
+        pass
+    elif isinstance(part, np.ndarray):
+        if part.flags.writeable:
+            part[...] = value
+    else:
+        _refill(part, value)
+    return part
+
+
+def _refill(container: Any, items: Any) -> Any:
+    container.clear()
+    (container.update if hasattr(container, "update") else container.extend)(items)
+    return container
 
 
 def _class(saved: dict[str, Any], like: Any) -> Any:
@@ -213,23 +274,23 @@ def _class(saved: dict[str, Any], like: Any) -> Any:
     return kind
 
 
-def _container(saved: dict[str, Any], like: Any, env: Any) -> Any:
+def _container(saved: dict[str, Any], like: Any, env: Any, own: Parts | None) -> Any:
     base = _CONTAINERS[saved["kind"]]
     old = _children(like) if isinstance(like, base) else {}
     if base is dict:
         keys = [restore(pair["items"][0]) for pair in saved["items"]]
-        items: Any = {k: restore(p["items"][1], old.get(k), env) for k, p in zip(keys, saved["items"], strict=True)}
+        items: Any = {
+            k: restore(p["items"][1], old.get(k), env, own) for k, p in zip(keys, saved["items"], strict=True)
+        }
     else:
-        items = [restore(item, old.get(i), env) for i, item in enumerate(saved["items"])]
+        items = [restore(item, old.get(i), env, own) for i, item in enumerate(saved["items"])]
     if "class" not in saved:
         return deque(items, saved["maxlen"]) if base is deque else base(items)
     if hasattr(kind := _class(saved, like), "_make"):
         return kind._make(items)
     if type(like) is not kind or not hasattr(like, "clear"):
         raise Unfaithful(f"it holds a {kind.__name__} that cannot be made again")
-    (made := copy.copy(like)).clear()
-    (made.update if hasattr(made, "update") else made.extend)(items)
-    return made
+    return _refill(copy.copy(like), items)
 
 
 def _stream(saved: dict[str, Any], like: Any) -> Any:

@@ -52,22 +52,21 @@ class Validation:
             separate = training.envs.size if steps == math.inf else 1  # one by one, to see how many fit
             self._envs = self._open_own(lambda first: min(share, 256 if first is None else separate))
         envs, lent = self._envs, None if self._open_own else training.envs.save()
+        rebuilds = list(envs.rebuilds)
         starts = Starts(seeds.first_seed(config.seed, seeds.VALIDATION), self._worker, config.workers, count)
         limits = Limits(step_limit(envs.has_time_limit, config.max_episode_steps))
         episodes = Episodes(envs, Judge(envs, config.success, config.failure), starts, limits)
         ended = _drive(Rollout(episodes, policy, Gate(), Expert(envs)), steps / config.workers)
         if not self._open_own:
             envs.forget()
-            back = envs.load(lent, np.ones(envs.size, bool))
+            back = envs.load(lent, np.ones(envs.size, bool)) & np.equal(rebuilds, envs.rebuilds)
             training.rows = training.rows._replace(running=training.rows.running & back)
-        if round == 0:
-            episodes.judge.unseen()
-            if self._cuts_long and not training.rows.running.any():
-                log.warning(
-                    "Validation cuts off episodes that are longer than a round, so their ends are never learned. "
-                    "Leave eval_episodes unset, or raise labels_per_round."
-                )
-        return ended
+        if round == 0 and self._cuts_long and not training.rows.running.any():
+            log.warning(
+                "Validation cuts off episodes that are longer than a round, so their ends are never learned. "
+                "Leave eval_episodes unset, or raise labels_per_round."
+            )
+        return episodes.confirmed(ended, warn=round == 0)
 
 
 def _drive(rollout: Rollout, steps: float) -> list[Episode]:

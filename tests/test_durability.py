@@ -214,7 +214,7 @@ def test_changed_settings_are_refused_by_name_unless_accepted(out):
 @pytest.mark.parametrize(
     ("old", "new", "refused"),
     [
-        ("GAIN = 2", "GAIN = 3", "expert"),
+        ("BASE = 2", "BASE = 3", "expert"),
         ("-value", "+value", "expert"),
         ('"kp": 1', '"kp": 2', "expert"),
         ("        value += 1", "    value += 1", "expert"),
@@ -225,7 +225,8 @@ def test_changed_settings_are_refused_by_name_unless_accepted(out):
 )
 def test_a_change_of_source_is_refused_but_comments_may_change(out, monkeypatch, old, new, refused):
     source = """import toys
-GAIN = 2
+BASE = 2
+GAIN = BASE / 2
 gains = {"kp": 1}
 unused = 1
 def helper(value):

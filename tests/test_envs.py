@@ -235,6 +235,8 @@ def silent():
         (Lane, {}, 1.0),
         (silent, {}, None),
         (silent, {"success": "typo"}, None),
+        (silent, {"failure": "typo"}, None),
+        (lambda: type("MyCarRacing", (Sampled,), {})(Lane.observation_space, Lane.action_space), {}, None),
         (silent, {"success": lambda env: env.t == 9}, 1.0),
         (Lane, {"success": lambda info: info["x"] > 5}, 0.0),
         (Lane, {"failure": lambda env: env.t == 2}, 0.0),

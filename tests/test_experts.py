@@ -61,7 +61,7 @@ class BatchPredicts:
 
 class Net(torch.nn.Module):
     def forward(self, obs):
-        return torch.mul(obs[:1], -2)
+        return torch.nn.functional.dropout(-2 * obs[:1], training=self.training)
 
 
 def reads_info(info, state):
@@ -118,7 +118,9 @@ def test_one_object_that_would_remember_several_envs_is_refused(out):
         train(out, expert=Smoother(), num_envs=3)
 
 
-@pytest.mark.parametrize("expert", [Integrator, Integrator(), Integrator().__call__, InTorch])
+@pytest.mark.parametrize(
+    "expert", [Integrator, Integrator(), Integrator().__call__, partial(Integrator().__call__), InTorch]
+)
 @pytest.mark.parametrize("num_envs", [1, 3])
 def test_a_controllers_memory_belongs_to_one_episode(out, expert, num_envs):
     run = train(out, expert=expert, num_envs=num_envs)

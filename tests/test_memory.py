@@ -66,3 +66,34 @@ def test_a_shared_constant_is_never_written_into():
 def test_memory_that_cannot_be_kept_is_never_passed_off_as_restored(value):
     with pytest.raises(Unfaithful):
         carried(lambda env: None, lambda held: value)
+
+
+class Loop:
+    def __init__(self):
+        self.total = 0.0
+
+    def update(self, error):
+        self.total += error
+
+
+class Controller:
+    def __init__(self):
+        self.lateral, self.origin, self.map = Loop(), 0, np.zeros(600_000)
+        self.loops, self.update = [self.lateral], self.lateral.update
+
+
+def test_parts_that_were_shared_stay_shared_and_a_later_reset_is_undone():
+    one, other = Controller(), Controller()
+    memory, other_memory = Memory(one, None), Memory(other, None)
+    one.update(2)
+    other.origin = other.extra = 5
+    other_memory.load(memory.save())
+    other.update(1)
+    assert (other.lateral.total, other.loops[0].total, other.origin, hasattr(other, "extra")) == (3, 3, 0, False)
+
+
+def test_a_change_to_a_table_too_large_to_keep_is_noticed():
+    memory = Memory(one := Controller(), None)
+    one.map[7] = 1
+    with pytest.raises(Unfaithful):
+        Memory(Controller(), None).load(memory.save())

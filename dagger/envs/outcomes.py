@@ -5,7 +5,7 @@ from typing import Any
 
 from dagger import spaces
 from dagger.envs.base import Envs, Result
-from dagger.errors import blame, log
+from dagger.errors import blame
 from dagger.naming import Call, find, name_of
 
 SUCCESS, FAILURE, TIMEOUT, UNKNOWN, CUT_OFF = "success", "failure", "timeout", "unknown", "cut off"
@@ -22,18 +22,24 @@ def _landed(reward: float, terminated: bool) -> bool:
     return terminated and reward > 0
 
 
-# A part of the env's class name, and its signals of success and of failure.
+def _own_word(info: dict[str, Any]) -> Any:
+    return next((info[key] for key in ("is_success", "lap_finished", "arrive_dest") if key in info), None)
+
+
+# How the module of the env's class, or of a base class, begins; and its signals of success and of failure.
 PRESETS: dict[str, tuple[Any, Any]] = {
-    "carracing": (lambda info: info.get("lap_finished", False), None),
-    "lunarlander": (_landed, None),
-    "highway_env": (None, _left_the_road),
-    "metadrive": ("arrive_dest", None),
+    "gymnasium.envs.box2d.car_racing:": (lambda: False, None),  # it leaves lap_finished out when time is up
+    "gymnasium.envs.box2d.lunar_lander:": (_landed, None),
+    "envpool.box2d.box2d_envpool:_LunarLander": (_landed, None),
+    "highway_env.": (None, _left_the_road),
 }
 
 
 def _signal(given: Any) -> Signal:
     if isinstance(given, str) and ":" not in given:
         return lambda envs, result, row: envs.info(row).get(given)
+    if given is _own_word:
+        return lambda envs, result, row: _own_word(envs.info(row))
     call = Call(find(given, "function"), "info", ["env", "obs", "reward", "terminated", "truncated"])
 
     def signal(envs: Envs, result: Result, row: int) -> Any:
@@ -49,36 +55,35 @@ def _signal(given: Any) -> Signal:
 
 
 class Judge:
-    """The user's signals come first, then `is_success`, and then a preset."""
+    """The user's signals come first, then the env's own word in its info, and then a preset."""
 
     def __init__(self, envs: Envs, success: Any = None, failure: Any = None) -> None:
         self.envs = envs
         self.watches = failure is not None  # the user's failure counts at any step, not only the last
-        self._keys = {key for key in (success, failure) if isinstance(key, str) and ":" not in key}
-        kinds = " ".join(map(name_of, type(envs.env(0).unwrapped).__mro__)).lower()
-        preset = next((pair for key, pair in PRESETS.items() if key in kinds), (None, None))
-        if "envpool" in kinds and "lunarlander" not in kinds:  # its envs share those names, but not their infos
-            preset = None, None
-        self._expects_success = success is not None
-        self._successes = [_signal(given) for given in ([success] if success else ["is_success", preset[0]]) if given]
+        self.unseen = {key for key in (success, failure) if isinstance(key, str) and ":" not in key}
+        kinds = list(map(name_of, type(envs.env(0).unwrapped).__mro__))
+        preset = next((PRESETS[key] for key in PRESETS for kind in kinds if kind.startswith(key)), (None, None))
+        self._named, self._successes_said = (success, failure), False
+        self._successes = [_signal(given) for given in ([success] if success else [_own_word, preset[0]]) if given]
         self._failure = _signal(failure or preset[1]) if failure or (preset[1] and not success) else None
 
+    @property
+    def in_doubt(self) -> bool:
+        """Whether successes, or their absence, were read from a key that no info has had."""
+        success, failure = (isinstance(key, str) and key in self.unseen for key in self._named)
+        return success or (failure and not self._successes_said)
+
     def failed(self, result: Result, row: int) -> Any:
-        self._keys -= self.envs.info(row).keys() if self._keys else set()
+        if self.unseen:
+            self.unseen -= self.envs.info(row).keys()
         return self._failure(self.envs, result, row) if self._failure else None
 
-    def outcome(self, result: Result, row: int, failed_before: bool) -> str:
+    def outcome(self, result: Result, row: int, failed_before: bool, stalled: bool) -> str:
         said = (signal(self.envs, result, row) for signal in self._successes)
         succeeded = next((answer for answer in said if answer is not None), None)
+        self._successes_said |= succeeded is not None
         if self.failed(result, row) or failed_before:
             return FAILURE
-        if succeeded is None and not self._expects_success:
-            return SUCCESS if self._failure else UNKNOWN
+        if succeeded is None and self._named[0] is None:
+            return UNKNOWN if not self._failure else TIMEOUT if stalled else SUCCESS
         return SUCCESS if succeeded else FAILURE if result.terminated[row] else TIMEOUT
-
-    def unseen(self) -> bool:
-        """Says, once, that a key which the user named was in no info so far. It may be a typo."""
-        keys, self._keys = self._keys, set()
-        for key in keys:
-            log.warning("No episode had %r in its info. Its keys are: %s.", key, ", ".join(self.envs.info(0)) or "none")
-        return bool(keys)

@@ -57,7 +57,7 @@ class Predictor(Driver):
     def _call(self, function: Callable[..., Any]) -> Call:
         parameters = list(inspect.signature(function).parameters.values())
         if any(p.name == "deterministic" or p.kind is p.VAR_KEYWORD for p in parameters):
-            function = partial(function, deterministic=True)
+            function = partial(function, **{"deterministic": True} | getattr(function, "keywords", {}))
         carried = {"state", "episode_start"} & {p.name for p in parameters[1:]}  # the first is the observation
         return Call(function, "obs", [*self._offered, *carried])
 
@@ -68,6 +68,8 @@ class Predictor(Driver):
         if isinstance(answer, tuple) and len(answer) == 2 and (answer[1] is None or "state" in self.wants):
             answer, carried.state = answer
             carried.recurrent |= carried.state is not None
+        elif isinstance(answer, tuple) and answer and isinstance(answer[-1], dict):  # extras, as RLlib gives
+            answer = answer[0]
         return answer
 
     def _reset(self, values: Values) -> None:

@@ -25,11 +25,12 @@ class Form:
         self.name, self.kwargs, self._method = name_of(expert), kwargs, None
         is_file = isinstance(expert, os.PathLike) or (isinstance(expert, str) and expert.lower().endswith(".zip"))
         self.origin = origin = expert if is_file else find(expert, "expert")
-        thing: Any = origin
         self._arguments: tuple[Any, ...] = ()
-        if isinstance(origin, partial) and inspect.isclass(origin.func):
-            thing, self._arguments, self.kwargs = origin.func, origin.args, origin.keywords | kwargs
-        elif inspect.ismethod(origin) and not isinstance(origin.__self__, type | gym.Env):
+        if isinstance(origin, partial) and not inspect.isfunction(origin.func):
+            self._arguments, self.kwargs = origin.args, origin.keywords | kwargs
+            origin = origin.func
+        thing: Any = origin
+        if inspect.ismethod(origin) and not isinstance(origin.__self__, type | gym.Env):
             thing, self._method = origin.__self__, origin.__name__
         self._thing: Any = thing
         self._is_sb3 = is_file or (_comes_from(thing, "stable_baselines3") and self._method in (None, "predict"))
@@ -67,10 +68,10 @@ class Form:
         return lambda env, row: Predictor(None, model.predict, env, batched, model.is_recurrent), batched
 
     def _driver(self, env: Any, row: int) -> Driver:
-        owner, kwargs = self._thing, self.kwargs
+        owner, arguments, kwargs = self._thing, self._arguments, self.kwargs
         if inspect.isclass(owner):
             given = {"env": env} if "env" in inspect.signature(owner).parameters else {}
-            owner, kwargs = self._with_kwargs(partial(owner, *self._arguments, **given)), {}
+            owner, arguments, kwargs = self._with_kwargs(partial(owner, *arguments, **given)), (), {}
         elif row and self.is_one_object and self.shared_object is None:
             owner = self._copy()
         method = self._method or ("predict" if hasattr(owner, "predict") else None)
@@ -79,9 +80,9 @@ class Form:
             raise DaggerError(f"The expert {self.name} needs a __call__ or a predict method that gives the action.")
         if _comes_from(function, "torch.nn"):
             function = partial(_on_tensors, function)
-        if kwargs:
+        if arguments or kwargs:
             self._with_kwargs(inspect.signature(function).bind_partial)
-            function = partial(function, **kwargs)
+            function = partial(function, *arguments, **kwargs)
         owner = None if _is_function(owner) or isinstance(owner, Policy) else owner
         return (Predictor if method == "predict" else Driver)(owner, function, env, self._batched)
 
@@ -103,8 +104,14 @@ class Form:
 def _on_tensors(module: Any, obs: Any) -> Any:
     import torch
 
-    with torch.no_grad():
-        return module(spaces.each(lambda part: torch.tensor(part, dtype=torch.float32), obs))
+    modes = {part: part.training for part in module.modules()}
+    module.eval()  # dropout would put noise in the labels
+    try:
+        with torch.no_grad():
+            return module(spaces.each(lambda part: torch.tensor(part, dtype=torch.float32), obs))
+    finally:
+        for part, mode in modes.items():
+            part.training = mode
 
 
 def _comes_from(thing: Any, package: str) -> bool:

@@ -3,12 +3,14 @@
 import time
 from typing import TYPE_CHECKING, Any
 
+import gymnasium as gym
 import numpy as np
 
 from dagger import memory
 from dagger.envs import snapshots
 from dagger.envs.base import Envs
 from dagger.errors import DaggerError, log
+from dagger.naming import is_users
 from dagger.spaces import Array
 
 if TYPE_CHECKING:
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
 WATCHED_CALLS = 4
 CONTROL = 0.3  # s without a call, to see what changes anyway
 EVIDENCE = 20  # changes of action that an echo must have followed
+_GENERATOR_STATE = "[{'kind': 'tuple', 'items': ['bit_generator'"  # how a captured `bit_generator.state` begins
 _GO_ON = "If that is intended, pass checks=False."
 
 
@@ -26,7 +29,7 @@ class Guard:
     def __init__(self, envs: Envs, name: str, shared: Any) -> None:
         self._envs, self._name, self._calls = envs, name, 0
         self._shared = shared if envs.size > 1 else None
-        self._amounts = self._shared_amounts()
+        self._amounts = _amounts(self._shared)
         self._state: dict[str, Any] = {}
         self._by_steps: set[str] = set()
         self._by_expert: set[str] = set()
@@ -45,7 +48,7 @@ class Guard:
                 f"Asking {self._name} moves the env: it changed {', '.join(moved[:5])}. An expert must only "
                 f"read the env, or put its state back after looking ahead. {_GO_ON}"
             )
-        if self._shared_amounts() != self._amounts:
+        if _amounts(self._shared) != self._amounts:
             raise DaggerError(
                 f"One object, {self._name}, would remember {self._envs.size} envs at once. Pass its class, "
                 f"or give it a reset method, so that each env gets its own. {_GO_ON}"
@@ -53,18 +56,35 @@ class Guard:
         self._calls += 1
         return self._calls >= WATCHED_CALLS
 
-    def _shared_amounts(self) -> list[Any]:
-        """Counters and logs may be shared; a controller's floats may not."""
-        held = memory.fields(self._shared).values()
-        return [np.array(value).tobytes() for value in held if isinstance(value, float | np.floating | np.ndarray)]
-
     def _changes(self) -> set[str]:
         env, before = self._envs.env(0).unwrapped, self._state
         hooked = snapshots.state_of(env)
-        self._state = memory.attributes(env) if hooked is None else {"its state": hooked}
-        # An expert may draw random numbers, and fill a cache that steps empty.
-        names = (name for name in before.keys() & self._state.keys() if name != "_np_random" and "cache" not in name)
+        state = memory.attributes(env) if hooked is None else {"its state": hooked}
+        self._state = {name: _without_streams(value) for name, value in state.items()}
+        # An expert may fill a cache that steps empty.
+        names = (name for name in before.keys() & self._state.keys() if "cache" not in name)
         return {name for name in names if before[name] is not None and repr(before[name]) != repr(self._state[name])}
+
+
+def _amounts(owner: Any, depth: int = 2) -> list[Any]:
+    """Counters and growing logs may be shared; a controller's floats and short histories may not."""
+    found: list[Any] = []
+    for value in memory.fields(owner).values():
+        if isinstance(value, float | np.floating | np.ndarray) or getattr(value, "maxlen", None):
+            found.append(repr(value))
+        elif depth and is_users(type(value).__module__) and not isinstance(value, gym.Env):
+            found += _amounts(value, depth - 1)
+    return found
+
+
+def _without_streams(state: Any) -> Any:
+    """An expert may draw from the env's random stream."""
+    if isinstance(state, list):
+        return list(map(_without_streams, state))
+    if not isinstance(state, dict):
+        return state
+    is_stream = state.get("kind") in ("generator", "random") or repr(state.get("items")).startswith(_GENERATOR_STATE)
+    return None if is_stream else {key: _without_streams(value) for key, value in state.items()}
 
 
 def judge_labels(name: str, dataset: "Dataset", round: int) -> None:

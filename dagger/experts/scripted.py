@@ -56,21 +56,22 @@ class Scripted(Expert):
         for row in rows.tolist():
             if row in self._made_for and self._made_for[row] != self.envs.rebuilds[row]:
                 self._drivers[row] = self._driver(row)
-        if self._drivers[0].reset:
-            self._each([driver.reset for driver in self._drivers], self.envs.obs, rows, {})
+        while self._drivers[0].reset and len(rows):  # until it works: old memory must not label a new episode
+            done: dict[int, Any] = {}
+            self._each([driver.reset for driver in self._drivers], self.envs.obs, rows, done, self._tolerance)
+            rows = rows[[not (row in done or -1 in done) for row in rows.tolist()]]
 
     def answer(self, obs: Obs, asked: Array, live: Array) -> Answer:
         if self._drivers[0].watch and len(passed := (live & ~asked).nonzero()[0]):
-            self._each([driver.watch for driver in self._drivers], obs, passed, {})
+            self._each([driver.watch for driver in self._drivers], obs, passed, {}, Tolerance())
         if not len(rows := asked.nonzero()[0]):
             return self._silence
         held, said = bool(self.held), self._take_held(rows) if self.held else {}
         self._in_hand = obs, said
         if self._guard:
             self._guard.before()
-        self._each(
-            [driver.act for driver in self._drivers], obs, np.setdiff1d(rows, list(said)) if said else rows, said
-        )
+        unanswered = np.setdiff1d(rows, list(said)) if said else rows
+        self._each([driver.act for driver in self._drivers], obs, unanswered, said, self._tolerance)
         if self._guard and self._guard.after():
             self._guard = None
         rows, labels = self._checked(said, rows)
@@ -80,7 +81,7 @@ class Scripted(Expert):
         action[rows], given[rows], teacher[rows] = labels, True, 0
         return Answer(action, given, teacher)
 
-    def _each(self, calls: list[Any], obs: Obs, rows: Array, said: dict[int, Any]) -> None:
+    def _each(self, calls: list[Any], obs: Obs, rows: Array, said: dict[int, Any], tolerance: Tolerance) -> None:
         """Make one kind of call for these rows. A whole batch's answer is filed under row -1."""
         envs, wants = self.envs, self._drivers[0].wants
         copied = spaces.take(obs, rows)  # an expert may change its observation in place
@@ -96,7 +97,7 @@ class Scripted(Expert):
             try:
                 answer = calls[row](values)
             except Exception as error:
-                self._tolerance.forgive(error, self.name)
+                tolerance.forgive(error, self.name)
             else:  # a copy, since an expert may reuse its buffer
                 answer = answer.detach().cpu().numpy() if hasattr(answer, "detach") else answer
                 said[row] = answer.copy() if isinstance(answer, _BUFFERS) else answer
