@@ -22,11 +22,12 @@ LEAST_PATIENCE = 100  # steps
 class Budget(NamedTuple):
     envs: int
     labels: int  # a round
+    steps: int | None = None  # of a training episode
 
 
 USUAL = Budget(16, 1000)
 # Their episodes hold a few encounters with other cars, mostly early on, so it takes many episodes to learn those.
-FEW_ENCOUNTERS = {"highway_env": Budget(32, 1500)}
+FEW_ENCOUNTERS = {"highway_env": Budget(32, 1500, 200)}
 
 
 class Facts(NamedTuple):
@@ -58,11 +59,15 @@ class Plan(NamedTuple):
     device: str
 
 
+def _budget(source: Source) -> Budget:
+    return FEW_ENCOUNTERS.get(source.known_package or "", USUAL)
+
+
 def separate_envs(space: Space, source: Source, form: Form | None) -> int:
     """An env that we do not know may be a client of an outside simulator, so it is opened once."""
     if not source.known_package or (form and form.is_one_object):
         return 1
-    return 2 if spaces.has_images(space) else FEW_ENCOUNTERS.get(source.known_package, USUAL).envs
+    return 2 if spaces.has_images(space) else _budget(source).envs
 
 
 def batched_envs(config: Config) -> int:
@@ -72,7 +77,7 @@ def batched_envs(config: Config) -> int:
 
 def plan(config: Config, source: Source, facts: Facts) -> Plan:
     images = spaces.has_images(facts.observation_space)
-    usual = BATCHED_LABELS if facts.batched else FEW_ENCOUNTERS.get(source.known_package or "", USUAL).labels
+    usual = BATCHED_LABELS if facts.batched else _budget(source).labels
     labels = config.labels_per_round or (USUAL.labels if images else usual)
     if facts.restarts_each_round and not config.labels_per_round:
         labels = max(labels, 200 * facts.num_envs)  # or rounds would see only how episodes begin
@@ -92,12 +97,12 @@ def plan(config: Config, source: Source, facts: Facts) -> Plan:
     return Plan(**(chosen | given))  # type: ignore[arg-type]
 
 
-def training_limits(config: Config, facts: Facts, dataset: Dataset, round: int) -> Limits:
+def training_limits(config: Config, source: Source, facts: Facts, dataset: Dataset, round: int) -> Limits:
     """A car has stalled once it has earned nothing for three times as long as the expert ever did.
 
     Where the expert's own driving in the first round earned nothing, rewards say nothing about stalling.
     """
-    steps = step_limit(facts.has_time_limit, config.max_episode_steps)
+    steps = step_limit(facts.has_time_limit, config.max_episode_steps or _budget(source).steps)
     if config.patience is not None or round == 0:
         return Limits(steps, config.patience or math.inf)
     episode, reward, drove = (dataset.of_round(0, name) for name in ("episode", "reward", "expert_drove"))

@@ -79,7 +79,7 @@ class Rounds:
         self, job: Job, facts: defaults.Facts, plan: defaults.Plan, run: Run, crew: Crew, progress: Progress
     ) -> None:
         self.config, self.facts, self.plan, self.run, self.crew = job.config, facts, plan, run, crew
-        self._teacher, self._progress = job.form.name, progress
+        self._source, self._teacher, self._progress = job.source, job.form.name, progress
         untrained = Policy(facts.observation_space, facts.action_space, plan.learner, {}, plan.device)
         self.policy = run.policy_of(-1) if run.history else untrained
         self.policy.network  # noqa: B018 (a faulty network should fail before labels are spent)
@@ -103,7 +103,7 @@ class Rounds:
         config, dataset = self.config, self.run.dataset
         shares = orders.shares(dataset, round, self.plan.labels_per_round, config.workers)
         self._progress.stage(f"round {round}: collecting", sum(labels for labels, _ in shares))
-        limits = defaults.training_limits(config, self.facts, dataset, round)
+        limits = defaults.training_limits(config, self._source, self.facts, dataset, round)
         common = self.run.path / DATA, round, self._sitting, self._arrangement, self.policy if round else None, limits
         places, self._places = self._places, [None] * config.workers
         self.crew.call(
