@@ -4,6 +4,7 @@ import _thread
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 import traceback
@@ -133,7 +134,7 @@ class WorkerTraceback(Exception):
 def _serve(line: Connection, leash: Connection, packed: bytes, index: int) -> None:
     """A worker process. It stops when the main process lets go of the leash, or dies."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit())
     multiprocessing.set_start_method(None, force=True)  # an env's own processes start as they would in a script
     workers: list[Worker] = []
     closing = threading.Event()
@@ -148,7 +149,7 @@ def _serve(line: Connection, leash: Connection, packed: bytes, index: int) -> No
             labels, sent = 0, time.monotonic()
 
     try:
-        with suppress(KeyboardInterrupt, EOFError, ConnectionError):
+        with suppress(EOFError, ConnectionError):
             while True:
                 request = line.recv_bytes()
                 try:

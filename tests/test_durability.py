@@ -310,3 +310,12 @@ def test_ctrl_c_waits_for_a_save_to_finish(out, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         train(out)
     assert len(dagger.load(out).dataset) == 60
+
+
+def test_the_run_that_compiles_the_simulator_equals_the_next(out, tmp_path):
+    settings = {"env": "dagger_envs:Drive-v0", "expert": "pid", "labels_per_round": 150_000, "beta": 0.5}
+    for name in ("first", "next"):
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        subprocess.run(command(out / name, **settings | {"steps": 200}), env=environment, check=True)
+    first, second = (dagger.load(out / name).dataset for name in ("first", "next"))
+    assert all(np.array_equal(first[column], second[column]) for column in first)

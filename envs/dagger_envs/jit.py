@@ -12,10 +12,14 @@ Record: TypeAlias = Any
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+# Only those that keep every rounding. With the others, freshly compiled and cached code differ in the last bit,
+# and a resumed run parts from one that was never stopped.
+_SHORTCUTS = {"nnan", "ninf", "nsz"}
+
 
 def kernel(function: F) -> F:
     """Compile on first call, and keep the machine code on disk."""
-    return cast(F, numba.njit(cache=True, fastmath=True, error_model="numpy")(function))
+    return cast(F, numba.njit(cache=True, fastmath=_SHORTCUTS, error_model="numpy")(function))
 
 
 @kernel
