@@ -38,7 +38,7 @@ class Column:
                 return np.asarray(self)[index]
             picked = self[index[0]]
             return picked[(slice(None),) * (picked.ndim - self.ndim + 1) + index[1:]]
-        rows = np.asarray(range(len(self))[index] if isinstance(index, int) else np.arange(len(self))[index])
+        rows = self._rows(index)
         order = np.argsort(rows.ravel(), kind="stable")
         wanted = rows.ravel()[order]
         found = np.empty((rows.size, *self.shape[1:]), self.dtype)
@@ -47,6 +47,13 @@ class Column:
             span = slice(cuts[i], cuts[i + 1])
             found[order[span]] = self._chunks[i][wanted[span] - self._bounds[i]]
         return found.reshape(rows.shape + self.shape[1:])
+
+    def _rows(self, index: Any) -> Array:
+        if isinstance(index, int | slice):
+            return np.asarray(range(len(self))[index], int)
+        if isinstance(index, np.ndarray) and index.dtype.kind == "i" and ((index >= 0) & (index < len(self))).all():
+            return index
+        return np.asarray(np.arange(len(self))[index])
 
     def __repr__(self) -> str:
         return f"Column(shape={self.shape}, dtype={self.dtype})"

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,7 @@ from dagger.defaults import Plan
 from dagger.errors import DaggerError
 from dagger.learners.codecs import Amounts, Choices, scaling
 from dagger.learners.members import forward, fresh_layers
-from dagger.learners.network import gains_by_bfloat16, pick_device
+from dagger.learners.network import gains_by_bfloat16, pick_device, threads
 from dagger.learners.policy import VECTORS_ONLY, Policy
 from dagger.spaces import Array, Obs
 
@@ -83,7 +82,7 @@ def _stacked(plain: Array, mirrored: Array) -> Array:
 def fit(before: Policy, dataset: Dataset, mirror: Mirror | None, plan: Plan, rng: np.random.Generator) -> Fitted:
     """Go on from `before`, which has no weights in the first round. Only weights carry over between rounds."""
     device = pick_device(plan.device)
-    with torch.random.fork_rng(range(torch.cuda.device_count())), _threads(before.learner != VECTORS_ONLY):
+    with torch.random.fork_rng(range(torch.cuda.device_count())), threads(before.learner != VECTORS_ONLY):
         torch.manual_seed(int(rng.integers(2**62)))
         rows = Rows(dataset, mirror, rng)
         obs, labels = rows.sample()
@@ -105,17 +104,6 @@ def _like(policy: Policy, weights: dict[str, Array]) -> Policy:
 
 def _named(layers: list[Array]) -> dict[str, Array]:
     return {f"members.{i}": layer for i, layer in enumerate(layers)}
-
-
-@contextmanager
-def _threads(many: bool) -> Iterator[None]:
-    """Small products are quickest on one thread."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(before if many else 1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 def _calibrated(before: Policy, obs: Obs, labels: Array, plan: Plan, rng: np.random.Generator) -> Policy:

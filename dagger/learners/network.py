@@ -2,11 +2,14 @@
 
 import copy
 import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 from gymnasium.spaces import Box
+from torch.nn.parameter import is_lazy
 
 from dagger import spaces
 from dagger.errors import DaggerError, blame
@@ -14,6 +17,7 @@ from dagger.naming import find, name_of
 from dagger.spaces import Array, Obs, Space
 
 PREFIX = "network."
+SMALL = 2_000_000  # weights, below which a network drives no quicker on several threads
 
 
 def pick_device(name: str) -> torch.device:
@@ -30,6 +34,17 @@ def gains_by_bfloat16(device: torch.device) -> bool:
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     has = torch.cpu.get_capabilities()
     return device.type == "cpu" and bool(has.get("avx512_bf16") or has.get("amx_bf16"))
+
+
+@contextmanager
+def threads(many: bool) -> Iterator[None]:
+    """Small products are quickest on one thread, and much quicker beside another busy job."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(before if many else 1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def _from_script(name: str) -> Any:
@@ -52,7 +67,9 @@ class Network:
             self.module = self._made(find(learner, "learner"))
             self._learning = [part for part in self.module.modules() if part.training]
             self.module.to(self.device).eval()
+            self._large = False
             self.size = self.features(spaces.blank(space, 2)).shape[1]  # this also shapes lazy layers
+        self._large = sum(weight.numel() for weight in self.module.parameters() if not is_lazy(weight)) > SMALL
         unread = getattr(self.module, "passes", ())
         self.passes = [leaf for leaf in spaces.leaves(space) if leaf.name in unread]
         if saved:
@@ -99,7 +116,7 @@ class Network:
         return features.reshape(len(features), -1).float()
 
     def features(self, obs: Obs) -> Array:
-        with torch.no_grad():
+        with torch.no_grad(), threads(self._large):
             return self(obs).cpu().numpy()
 
     def weights(self) -> dict[str, Array]:
