@@ -7,20 +7,38 @@ if TYPE_CHECKING:
     from dagger.checking import check
     from dagger.errors import DaggerError
     from dagger.evaluation import Evaluation, evaluate
+    from dagger.gates import Gate
+    from dagger.guarded import Guarded
+    from dagger.guarding import guard
     from dagger.learners.policy import Policy
     from dagger.loop import train
     from dagger.run import Run, load
 
-__all__ = ["DaggerError", "Evaluation", "Policy", "Run", "check", "evaluate", "load", "train"]
+__all__ = [
+    "DaggerError",
+    "Evaluation",
+    "Gate",
+    "Guarded",
+    "Policy",
+    "Run",
+    "check",
+    "evaluate",
+    "guard",
+    "load",
+    "train",
+]
 
 # Loaded on use, so that `dagger --help` waits for none of them.
 _HOMES = {
     "DaggerError": "errors",
     "Evaluation": "evaluation",
+    "Gate": "gates",
+    "Guarded": "guarded",
     "Policy": "learners.policy",
     "Run": "run",
     "check": "checking",
     "evaluate": "evaluation",
+    "guard": "guarding",
     "load": "run",
     "train": "loop",
 }

@@ -126,7 +126,8 @@ def _driving(envs: Envs, task: Task, form: Form, report: Report) -> None:
     def drive(gate: Gate, helper: Expert, seconds: float, wait: int = 1, steps: float = np.inf) -> list[Tick]:
         starts = Starts(seeds.first_seed(task.seed, seeds.EVALUATION), stop=EPISODES if steps == np.inf else np.inf)
         episodes = Episodes(envs, judge, starts, Limits(step_limit(envs.has_time_limit, task.max_episode_steps)))
-        gate.start(1, np.random.default_rng(0))
+        gate.seat(envs.size, envs.action_space, rng := np.random.default_rng(0))
+        gate.start(1, rng)
         rollout, ticks, ended = Rollout(episodes, _Random(envs), gate, helper), list[Tick](), False
         start = time.perf_counter()
         while (

@@ -1,5 +1,6 @@
 """The state of a step loop as JSON, and the way back to where its data ends."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from dagger import memory, spaces
 from dagger.data.journal import Place
 from dagger.episodes import Rows
+from dagger.naming import name_of
 from dagger.rollout import Rollout
 
 
@@ -18,18 +20,22 @@ def take(rollout: Rollout, round: int) -> dict[str, Any]:
         "rows": memory.capture(tuple(episodes.rows)),
         "envs": episodes.envs.save(),
         "expert": rollout.expert.save(),
-        "gate": memory.attributes(rollout.gate),
+        "gate": rollout.gate.save(),
+        "gate_kind": name_of(rollout.gate),
     }
 
 
-def resume(rollout: Rollout, place: Place, round: int, rng: np.random.Generator) -> None:
-    """Go on in `round`, whose gate starts with `rng`. An episode that cannot be brought back stays cut off."""
+def resume(rollout: Rollout, place: Place, round: int, start_gate: Callable[[], None]) -> None:
+    """Go on in `round`. An episode that cannot be brought back stays cut off."""
     episodes, gate, saved = rollout.episodes, rollout.gate, place.checkpoint
     whole = saved is None or _restore(rollout, saved)
-    if saved:
-        memory.restore_attributes(gate, saved["gate"])
-    if not saved or saved["round"] != round:
-        gate.start(round, rng)
+    midway = saved is not None and saved["round"] == round
+    if midway:
+        start_gate()  # for what it makes that is not plain data
+    if saved and saved.get("gate_kind", name_of(gate)) == name_of(gate):  # round 0 may have had another
+        gate.load(saved["gate"])
+    if not midway:
+        start_gate()
     for room in place.behind if whole else []:
         rollout.step(room)
         episodes.envs.alive()

@@ -15,6 +15,8 @@ FREE = "free"  # marks a setting that may change when a run resumes, since it do
 Count = Annotated[int, Field(gt=0)]
 Whole = Annotated[int, Field(ge=0)]
 Amount = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Share = Annotated[float, Field(gt=0, le=1)]
+Level = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 def setting(default: Any, meaning: str) -> Any:
@@ -64,22 +66,53 @@ class Trial(Task):
     video: Path | None = setting(None, "a .mp4 or .gif file to hold the first episode")
 
 
+class Scoring(Trial):
+    """The flags of `dagger eval`."""
+
+    guard: bool = setting(False, "also score the run guarded by its expert, or by --expert")
+    expert_share: Share | None = setting(None, "of the steps, with --guard (default: 0.15)")
+
+
+class Guarding(Task):
+    """The settings of `guard`."""
+
+    expert_share: Annotated[Share, Field(lt=1)] = setting(0.15, "of the steps that thresholds are set to hand over")
+    signals: list[str] = setting([], "any of classifier, risk, doubt and novelty; by default all that the run has")
+    thresholds: dict[str, float] = setting({}, "for signals whose threshold you set yourself")
+    hold: Count = setting(1, "steps that the expert drives from each alarm on")
+    round: int | None = setting(None, "whose policy is guarded; by default the best")
+    episodes: Count | None = setting(None, "of each drive that sets the guard up")
+
+
 class Config(Task):
     """The settings of `train`. Those that default to `None` follow from the env: see `defaults.py`."""
 
-    method: str = setting("dagger", "dagger or bc")
+    method: str = setting("dagger", "dagger, bc, doubt, safe, lazy, thrifty, ensemble, dropout, dart, smile or searn")
+    gate: Any = setting(None, "module:Class of your own gate, in place of the method's")
+    gate_kwargs: dict[str, Any] = setting({}, "your gate's keyword arguments")
     beta: float | list[float] | str | None = setting(
         None, "the expert's share of driving: p gives p^round, a list one share a round, linear:N a ramp"
     )
+    thin: Share | None = setting(None, "of the steps on which the gate would ask, the share on which it does")
+    caution: Annotated[Level, Field(le=1)] | None = setting(
+        None, "for safe: from 0, the fewest queries (default), to 1, the fewest crashes"
+    )
+    top: Share | None = setting(None, "the share of steps that a gate takes for unsure or unsafe")
+    threshold: Level | None = setting(None, "a fixed doubt, or chance of being unsafe, in place of that share")
+    tolerance: Level | None = setting(None, "τ: the squared distance from the expert's action that is still safe")
+    alpha: Share | None = setting(None, "for smile and searn: the weight that each round's policy takes")
     rounds: Annotated[Count | None, FREE] = setting(None, "rounds of collecting and fitting, in all")
     labels_per_round: Count | None = setting(None, "expert labels that end a round")
     eval_episodes: Whole | None = setting(None, "validation episodes a round; with 0 the last policy is kept")
     patience: Whole | None = setting(None, "steps without reward that end a training episode; 0 for never")
     keep_info: list[str] = setting([], "info keys to keep in the dataset")
+    keep_frames: Annotated[bool | None, FREE] = setting(None, "store the images of steps with no label too")
 
     learner: Any = setting(None, "mlp, cnn, or module:factory of your own network")
     size: Count | None = setting(None, "units in each of a member's two hidden layers")
-    members: Count = setting(3, "of the ensemble")
+    members: Count | None = setting(None, "of the ensemble")
+    bootstrap: bool | None = setting(None, "fit each member on its own resample of the labels")
+    dropout: Annotated[Level, Field(lt=1)] | None = setting(None, "the share of hidden units dropped; adds to doubt")
     steps: Count | None = setting(None, "gradient steps a round")
     batch: Count | None = setting(None, "rows a gradient step")
     rate: Amount | None = setting(None, "the learning rate at the start of each round")

@@ -12,9 +12,13 @@ from dagger.envs.source import Source
 from dagger.episodes import Limits, step_limit
 from dagger.experts.forms import Form
 from dagger.learners.policy import VECTORS_ONLY
+from dagger.methods import METHODS
 from dagger.spaces import Space
 
 BATCHED_LABELS = 16_000  # a round, where labels come a batch at a time
+SPARING_LABELS, SPARING_BATCHED_LABELS = 250, 500  # a round, under a gate that asks on few of its steps
+WIDEST = 256  # rows of a batch
+LARGE_FRAME = 8192  # bytes, above which a gate that skips steps does not store their images
 STEPS_PER_LABEL = 100  # at which a round ends though its gate has asked too seldom
 LEAST_PATIENCE = 100  # steps
 
@@ -40,6 +44,7 @@ class Facts(NamedTuple):
     restarts_each_round: bool
     has_time_limit: bool
     has_mirror: bool
+    sparing: bool  # the gate is
 
 
 class Plan(NamedTuple):
@@ -48,9 +53,12 @@ class Plan(NamedTuple):
     rounds: int
     labels_per_round: int
     eval_episodes: int | None  # `None` for as many as `validation_budget` has room for
+    keep_frames: bool
     learner: Any
     size: int
     members: int
+    bootstrap: bool
+    dropout: float
     steps: int
     batch: int
     rate: float
@@ -70,23 +78,36 @@ def separate_envs(space: Space, source: Source, form: Form | None) -> int:
     return 2 if spaces.has_images(space) else _budget(source).envs
 
 
-def batched_envs(config: Config) -> int:
+def batched_envs(config: Config, sparing: bool) -> int:
     """As many as still get some way along their episodes in each round."""
-    return int(np.clip((config.labels_per_round or BATCHED_LABELS) // (250 * config.workers), 4, 256))
+    usual, each = (SPARING_BATCHED_LABELS, 30) if sparing else (BATCHED_LABELS, 250)
+    return int(np.clip((config.labels_per_round or usual) // (each * config.workers), 4, WIDEST))
 
 
 def plan(config: Config, source: Source, facts: Facts) -> Plan:
     images = spaces.has_images(facts.observation_space)
     usual = BATCHED_LABELS if facts.batched else _budget(source).labels
-    labels = config.labels_per_round or (USUAL.labels if images else usual)
+    usual = USUAL.labels if images else usual
+    if facts.sparing:
+        usual = SPARING_BATCHED_LABELS if facts.batched else SPARING_LABELS
+    labels = config.labels_per_round or usual
     if facts.restarts_each_round and not config.labels_per_round:
         labels = max(labels, 200 * facts.num_envs)  # or rounds would see only how episodes begin
     learner = config.learner or ("cnn" if images else VECTORS_ONLY)
-    chosen = {
-        "rounds": 10,
+    method = METHODS[config.method]
+    skips = facts.sparing or method.skips_frames
+    frame = sum(
+        leaf.of(spaces.blank(facts.observation_space, 1)).nbytes for leaf in spaces.images(facts.observation_space)
+    )
+    chosen: dict[str, Any] = {
+        "rounds": 20 if facts.sparing else 10,
         "labels_per_round": labels,
         "eval_episodes": 100 if facts.batched else None,
+        "keep_frames": config.gate is not None or not skips or frame <= LARGE_FRAME,
         "learner": learner,
+        "members": 3,
+        "bootstrap": False,
+        "dropout": 0.0,
         "size": 64 if facts.batched else 96,  # where steps cost nothing, the learner sets the pace
         "steps": int(np.clip(labels // (3 if images else 2), 100, 1500)),
         "batch": 64 if images else 128,
@@ -94,7 +115,7 @@ def plan(config: Config, source: Source, facts: Facts) -> Plan:
         "network_rate": 1e-3 if learner == "cnn" else 3e-4,
     }
     given = {name: value for name in Plan._fields if (value := getattr(config, name)) is not None}
-    return Plan(**(chosen | given))  # type: ignore[arg-type]
+    return Plan(**{**chosen, **method.learner, **given})
 
 
 def training_limits(config: Config, source: Source, facts: Facts, dataset: Dataset, round: int) -> Limits:

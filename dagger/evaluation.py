@@ -1,32 +1,27 @@
 """Scoring a policy, unaided, or an expert."""
 
+import copy
 import os
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from dagger import defaults, seeds, spaces
+from dagger import trials
 from dagger.config import Trial
-from dagger.envs.base import Envs
-from dagger.envs.outcomes import CUT_OFF, SUCCESS, UNKNOWN, Judge
-from dagger.envs.source import Source
-from dagger.episodes import Episode, Episodes, Limits, Starts, step_limit
-from dagger.errors import DaggerError, Tolerance
-from dagger.experts.expert import Expert
+from dagger.envs.outcomes import CUT_OFF, SUCCESS, UNKNOWN
+from dagger.episodes import Episode
+from dagger.errors import DaggerError
 from dagger.experts.forms import Form
-from dagger.experts.scripted import Scripted
 from dagger.gates import Gate
-from dagger.gates.beta import Beta
-from dagger.learners.policy import Blank, Policy
-from dagger.process import one_blas_thread
-from dagger.rollout import Rollout
+from dagger.gates.beta import cloning
+from dagger.guarded import Guarded
+from dagger.learners.policy import Policy
+from dagger.rollout import Tick
 from dagger.run import ABOUT, Run, load
-from dagger.video import Video
 
 
 @dataclass(frozen=True)
@@ -37,12 +32,17 @@ class Evaluation:
     steps: list[int]
     outcomes: list[str]
     seeds: list[int]
+    guarded: "Evaluation | None" = None  # the same episodes under guard; all else here is unaided
+    expert_share: float | None = None  # of the steps, in a guarded evaluation
 
     @classmethod
     def of(cls, episodes: Sequence[Episode]) -> "Evaluation":
         """An episode in which the env crashed is never scored."""
         scored = sorted((e for e in episodes if e.outcome != CUT_OFF), key=lambda episode: episode.number)
-        return cls(*([getattr(e, name) for e in scored] for name in ("total_reward", "steps", "outcome", "seed")))
+        returns, steps, outcomes, seeds = (
+            [getattr(e, name) for e in scored] for name in ("total_reward", "steps", "outcome", "seed")
+        )
+        return cls(returns, steps, outcomes, seeds)
 
     @property
     def mean_return(self) -> float | None:
@@ -54,13 +54,17 @@ class Evaluation:
         return self.outcomes.count(SUCCESS) / len(self.outcomes) if set(self.outcomes) - {UNKNOWN} else None
 
     def as_dict(self) -> dict[str, Any]:
-        return {
-            "episodes": len(self.returns),
-            "success_rate": self.success_rate,
-            "mean_return": self.mean_return,
-        } | vars(self)
+        scores = {"episodes": len(self.returns), "success_rate": self.success_rate, "mean_return": self.mean_return}
+        own = vars(self) | {"guarded": self.guarded and self.guarded.as_dict()}
+        return scores | {name: value for name, value in own.items() if value is not None}
 
     def __str__(self) -> str:
+        if not self.guarded:
+            return self._line()
+        share = f"The expert drove {self.guarded.expert_share:.1%} of the steps."
+        return f"Unaided, {self._line()}\nGuarded, {self.guarded._line()} {share}"
+
+    def _line(self) -> str:
         if not self.returns:
             return "No episode could be scored."
         scores = f"mean return {self.mean_return:.1f} (standard deviation {np.std(self.returns):.1f})"
@@ -72,7 +76,7 @@ class Evaluation:
 
 
 def evaluate(policy: Any, env: Any = None, **settings: Any) -> Evaluation:
-    """Drive `episodes` whole episodes with a policy, a run or its folder, or any expert.
+    """Drive `episodes` whole episodes with a policy, a run or its folder, a guarded policy, or any expert.
 
     A run drives on its own env by default.
     Takes `episodes`, `seed`, `video`, and `train`'s settings for the env, the expert and outcomes.
@@ -82,69 +86,21 @@ def evaluate(policy: Any, env: Any = None, **settings: Any) -> Evaluation:
     if isinstance(policy, str | os.PathLike) and (Path(policy) / ABOUT).exists():
         policy = load(policy)
     given = {name: value for name, value in (settings | {"env": env}).items() if value is not None}
-    trial = Trial.of(**(_on_own_env(policy, given) if isinstance(policy, Run) else given))
-    driver = policy.policy if isinstance(policy, Run) else policy
-    driver = driver if isinstance(driver, Policy) else Form(driver, trial.expert_kwargs)
-    tolerance = Tolerance(trial.max_errors)
-    with one_blas_thread(), ExitStack() as stack:
-        video = stack.enter_context(Video(trial.video)) if trial.video else None
-        envs, count = _open(trial, driver, tolerance)
-        stack.enter_context(closing(envs))
-        starts = Starts(seeds.first_seed(trial.seed, seeds.EVALUATION), stop=count)
-        limits = Limits(step_limit(envs.has_time_limit, trial.max_episode_steps))
-        episodes = Episodes(envs, Judge(envs, trial.success, trial.failure), starts, limits)
-        rollout = _rollout(driver, episodes, tolerance)
-        ended: list[Episode] = []
-        while not episodes.over:
-            tick = rollout.step(envs.size)
-            ended += tick.ended.values()
-            if video and tick.live[0] and tick.rows.number[0] == 0:
-                video.add(envs)
-        return Evaluation.of(episodes.confirmed(ended, warn=True))
+    run = policy.run if isinstance(policy, Guarded) else policy
+    trial = Trial.of(**(trials.on_own_env(run, given) if isinstance(run, Run) else given))
+    if isinstance(policy, Guarded):
+        return _both_ways(trial, policy)
+    if isinstance(policy, Run | Policy):
+        return Evaluation.of(trials.drive(trial, policy.policy if isinstance(policy, Run) else policy, None, Gate()))
+    return Evaluation.of(trials.drive(trial, None, Form(policy, trial.expert_kwargs), cloning()))
 
 
-def _on_own_env(run: Run, given: dict[str, Any]) -> dict[str, Any]:
-    """The settings, on top of how the run made its env and judged episodes, unless they name another env."""
-    if not isinstance(env := given.get("env", run.settings["env"]), str) or env != run.settings["env"]:
-        return given
-    task = {name: run.settings[name] for name in ("env", "env_kwargs", "success", "failure", "max_episode_steps")}
-    for name in task.keys() & run.about["unnamed"] - given.keys():
-        raise DaggerError(
-            f"The run's {name} was given in Python, in a form that no name leads back to. Pass "
-            f"--{name.replace('_', '-')}, or {name}= in Python."
-        )
-    kwargs = {} if "env_kwargs" in run.about["unnamed"] else task["env_kwargs"]
-    return task | given | {"env_kwargs": kwargs | given.get("env_kwargs", {})}
+def _both_ways(trial: Trial, driver: Guarded) -> Evaluation:
+    steps: Counter[str] = Counter()
 
+    def count(tick: Tick) -> None:
+        steps.update(all=tick.live.sum(), expert=tick.choice.expert_drove.sum())
 
-def _open(trial: Trial, driver: Policy | Form, tolerance: Tolerance) -> tuple[Envs, int]:
-    """The envs, and the number of episodes."""
-    source = Source(trial.env, trial.env_kwargs, rendered=trial.video is not None)
-    form = driver if isinstance(driver, Form) else None
-    count = trial.episodes or (200 if source.is_batched else 20)
-
-    def size(first: Any) -> int:
-        return min(
-            count,
-            trial.num_envs or (256 if first is None else defaults.separate_envs(first.observation_space, source, form)),
-        )
-
-    batched = not (trial.video or (form and form.needs_single_env))
-    return source.open(size, tolerance, lambda row: row, batched), count
-
-
-def _rollout(driver: Policy | Form, episodes: Episodes, tolerance: Tolerance) -> Rollout:
-    """The step loop with one driver alone at the wheel."""
-    envs = episodes.envs
-    if isinstance(driver, Form):
-        (gate := Beta(1.0)).start(0, np.random.default_rng(0))
-        return Rollout(
-            episodes, Blank(envs.action_space, envs.size), gate, Scripted(driver, envs, tolerance, checks=False)
-        )
-    for kind in ("observation_space", "action_space"):
-        learned, found = spaces.outline(getattr(driver, kind)), spaces.outline(getattr(envs, kind))
-        if learned != found:
-            raise DaggerError(
-                f"The policy's {kind} is {learned}, but this env's is {found}. Name the env that it learned on."
-            )
-    return Rollout(episodes, driver, Gate(), Expert(envs))
+    guarded = Evaluation.of(trials.drive(trial, driver.policy, driver.form, copy.copy(driver.alarm), count))
+    unaided = Evaluation.of(trials.drive(trial.model_copy(update={"video": None}), driver.policy, None, Gate()))
+    return replace(unaided, guarded=replace(guarded, expert_share=float(steps["expert"] / steps["all"])))

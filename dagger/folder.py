@@ -20,8 +20,10 @@ from dagger.run import ABOUT, DATA, FORMAT, POLICIES, Run, read_about
 from dagger.worker import Job
 
 LOCK = "run.lock"
-_CODE = ("env", "expert", "learner", "success", "failure")
+_CODE = ("env", "expert", "learner", "gate", "success", "failure")
+_KWARGS = ("env_kwargs", "expert_kwargs", "gate_kwargs")
 _STRUCTURAL = ("learner", "size", "members")  # saved weights have their shapes
+_ADDED = {"bootstrap": False, "dropout": 0.0}  # what runs of format 1, which lack these settings, did
 
 
 def default_name(config: Config) -> Path:
@@ -98,7 +100,7 @@ def _about(job: Job, facts: Facts, plan: Plan) -> dict[str, Any]:
     values = dict(job.config) | plan._asdict() | {"expert": job.config.teacher}
     named = {name: name_of(values[name]) for name in _CODE if values[name] is not None}
     code = {"env": job.source.maker, "expert": job.form.origin}
-    code |= {name: values[name] for name in ("env_kwargs", "expert_kwargs")}
+    code |= {name: values[name] for name in _KWARGS}
     code |= {name: find(values[name], name) for name in _CODE[2:] if ":" in named.get(name, "")}
     unnamed = [name for name in named if not findable(values[name]) or "__main__:" in named[name]]
     return {
@@ -106,7 +108,7 @@ def _about(job: Job, facts: Facts, plan: Plan) -> dict[str, Any]:
         "edition": 0,
         "settings": describe({name: value for name, value in (values | named).items() if name != "on_round"}),
         "sources": {name: fingerprint(thing) for name, thing in code.items()},
-        "unnamed": unnamed + ["env_kwargs"] * ("'<" in repr(describe(job.config.env_kwargs))),
+        "unnamed": unnamed + [name for name in _KWARGS if "'<" in repr(describe(values[name]))],
         "observation_space": spaces.to_json(facts.observation_space),
         "action_space": spaces.to_json(facts.action_space),
     }
@@ -116,12 +118,17 @@ def _changes(run: Run, about: dict[str, Any]) -> tuple[list[str], list[str]]:
     """What differs from the run on disk, and what of that would not fit its weights or data."""
     old, new = run.settings, about["settings"]
     for name in _CODE:  # the same code under another name, as from a script and then from the command line
-        if ":" in (old[name] or "") and run.about["sources"].get(name) == about["sources"].get(name) and name != "env":
+        if (
+            ":" in (old.get(name) or "")
+            and run.about["sources"].get(name) == about["sources"].get(name)
+            and name != "env"
+        ):
             old = old | {name: new[name]}
     changes = {
-        name: f"{name} was {old[name]!r:.200} and is now {value!r:.200}"
+        name: f"{name} was {old.get(name)!r:.200} and is now {value!r:.200}"
         for name, value in new.items()
-        if FREE not in Config.model_fields[name].metadata and old.get(name, value) != value
+        if FREE not in Config.model_fields[name].metadata
+        and old.get(name, _ADDED.get(name, Config.model_fields[name].default)) != value
     }
     changes |= {
         f"{name} source": f"the source of the {name} has changed"

@@ -5,24 +5,23 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
-import numpy as np
-
-from dagger import defaults, folder, history, orders, seeds
+from dagger import defaults, folder, history, orders
 from dagger.config import Config
 from dagger.crew import Crew, crew_for
-from dagger.data.recorder import INFO
+from dagger.data.parts import INFO
 from dagger.envs.source import Source
 from dagger.errors import log
 from dagger.evaluation import Evaluation
 from dagger.experts.forms import Form
 from dagger.experts.sanity import judge_labels
-from dagger.learners.policy import VECTORS_ONLY, Policy
+from dagger.learners.policy import VECTORS_ONLY
 from dagger.methods import gate_for
 from dagger.naming import find
 from dagger.process import interruptible, one_blas_thread
 from dagger.progress import Progress
 from dagger.run import DATA, Run
 from dagger.spaces import Array, Obs
+from dagger.teaching import Teaching
 from dagger.worker import Job, Order
 
 
@@ -80,9 +79,7 @@ class Rounds:
     ) -> None:
         self.config, self.facts, self.plan, self.run, self.crew = job.config, facts, plan, run, crew
         self._source, self._teacher, self._progress = job.source, job.form.name, progress
-        untrained = Policy(facts.observation_space, facts.action_space, plan.learner, {}, plan.device)
-        self.policy = run.policy_of(-1) if run.history else untrained
-        self.policy.network  # noqa: B018 (a faulty network should fail before labels are spent)
+        self._teaching = Teaching(job.config, plan, run, facts.num_envs, self._mirror if facts.has_mirror else None)
         self._sitting = 1 + max((part.sitting for part in run.dataset.parts), default=-1)
         self._arrangement = [self.config.workers, facts.num_envs, run.about["edition"]]
         self._places: list[Any] = orders.places(run.dataset, self._arrangement)
@@ -92,38 +89,37 @@ class Rounds:
         with _timed(seconds, "collect_seconds"):
             self._collect(round)
         with _timed(seconds, "fit_seconds"):
-            losses = self._fit(round)
+            self._progress.stage(f"round {round}: fitting")
+            figures = self._teaching.fit(round)
         with _timed(seconds, "validate_seconds"):
             score, errors = self._validate()
         totals = history.totals(self.run.dataset, round, self.run.history[-1] if round else {}, errors)
-        entry = {"round": round} | totals | history.scores(score) | losses | {"seconds": sum(seconds.values())}
-        self.run.add_round(entry | seconds, self.policy)
+        entry = {"round": round} | totals | history.scores(score) | {"seconds": sum(seconds.values())} | seconds
+        self.run.add_round(entry | figures | entry, self._teaching.policy, self._teaching.learned)
 
     def _collect(self, round: int) -> None:
         config, dataset = self.config, self.run.dataset
         shares = orders.shares(dataset, round, self.plan.labels_per_round, config.workers)
         self._progress.stage(f"round {round}: collecting", sum(labels for labels, _ in shares))
         limits = defaults.training_limits(config, self._source, self.facts, dataset, round)
-        common = self.run.path / DATA, round, self._sitting, self._arrangement, self.policy if round else None, limits
+        taught = self._teaching.policy if round else None, self._teaching.learned
+        common = self.run.path / DATA, round, self._sitting, self._arrangement, *taught, limits
         places, self._places = self._places, [None] * config.workers
         self.crew.call(
             "collect", [(Order(*common, *share, self.plan, at),) for share, at in zip(shares, places, strict=True)]
         )
         self.run.dataset = dataset = dataset.refreshed()
+        if (labels := dataset.of_round(round, "labelled")).sum() < self.plan.labels_per_round:
+            log.warning(
+                "Round %d ended early, with %s of its %s labels, after %s steps: the gate has stopped asking, or the "
+                "expert answering. More rounds will teach little, unless a threshold that you set is lowered.",
+                round, *(f"{count:,}" for count in (labels.sum(), self.plan.labels_per_round, len(labels))),
+            )  # fmt: skip
         if config.checks:
             judge_labels(self._teacher, dataset, round)
         for key in config.keep_info if round == 0 else []:
             if set(dataset.of_round(0, INFO + key)) == {"null"}:
                 log.warning("keep_info names %r, which no info of the first round had.", key)
-
-    def _fit(self, round: int) -> dict[str, float]:
-        self._progress.stage(f"round {round}: fitting")
-        from dagger.learners.fit import fit  # torch takes a second to import
-
-        rng = np.random.default_rng([self.config.seed, seeds.FIT, round])
-        mirror = self._mirror if self.facts.has_mirror else None
-        self.policy, loss, constant_loss = fit(self.policy, self.run.dataset, mirror, self.plan, rng)
-        return {"loss": loss, "constant_loss": constant_loss}
 
     def _mirror(self, obs: Obs, action: Array) -> tuple[Obs, Array]:
         [(obs, action)] = self.crew.call("mirror", [(obs, action)])
@@ -132,5 +128,5 @@ class Rounds:
     def _validate(self) -> tuple[Evaluation, int]:
         self._progress.stage(f"round {len(self.run.history)}: validating")
         budget = defaults.validation_budget(self.plan, self.facts)
-        parts = self.crew.call("validate", [(self.policy, *budget)] * self.config.workers)
+        parts = self.crew.call("validate", [(self._teaching.policy, *budget)] * self.config.workers)
         return Evaluation.of([episode for ended, _ in parts for episode in ended]), sum(errors for _, errors in parts)

@@ -66,6 +66,11 @@ def restore_attributes(owner: Any, saved: dict[str, Any], env: Any = None, own: 
         object.__setattr__(owner, name, value)
 
 
+def is_fixed(state: Any) -> bool:
+    """Whether `attributes` found this one to be no plain data."""
+    return isinstance(state, dict) and state["kind"] in ("fixed", "lost")
+
+
 class Memory:
     """What an object has come to hold since it was made. Its settings are no part of that.
 

@@ -1,21 +1,87 @@
-"""The family at a glance: a method is a name for a gate."""
+"""The family at a glance: a method is a name for a gate and a way to fit the learner."""
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 from dagger.config import Config
-from dagger.errors import DaggerError, unknown
+from dagger.errors import DaggerError, blame, unknown
 from dagger.gates import Gate
-from dagger.gates.beta import Beta
+from dagger.gates.beta import Beta, cloning, fading
+from dagger.gates.dart import Dart
+from dagger.gates.doubt import Doubt
+from dagger.gates.dropout import Dropout
+from dagger.gates.ensemble import Ensemble
+from dagger.gates.lazy import Lazy
+from dagger.gates.own import Own
+from dagger.gates.safe import Safe
+from dagger.gates.thrifty import Thrifty
+from dagger.learners.mixture import searn, smile
+from dagger.naming import find, name_of
+from dagger.spaces import Array
 
-METHODS: dict[str, Callable[[Config], Gate]] = {
-    "bc": lambda config: Beta(1.0),
-    "dagger": lambda config: Beta(0.0 if config.beta is None else config.beta),
+
+class Method(NamedTuple):
+    gate: Callable[..., Gate]  # whose parameters are named after settings
+    learner: Mapping[str, Any] = {}  # its own defaults
+    shares: Callable[[float, int], Array] | None = None  # of a mixture, where policies are aggregated and data is not
+    skips_frames: bool = False  # it labels few of its steps, and has no use for the others' images
+
+
+METHODS = {
+    "bc": Method(cloning),
+    "dagger": Method(Beta),
+    "dart": Method(Dart),
+    "doubt": Method(Doubt, skips_frames=True),
+    "safe": Method(Safe, skips_frames=True),
+    "lazy": Method(Lazy, skips_frames=True),
+    "thrifty": Method(Thrifty, {"members": 5, "bootstrap": True}),
+    "ensemble": Method(Ensemble),
+    "dropout": Method(Dropout, {"members": 1, "dropout": 0.1}, skips_frames=True),
+    "smile": Method(fading, shares=smile),
+    "searn": Method(fading, shares=searn),
 }
 
 
+def _takes(gate: Any) -> set[str]:
+    return set(inspect.signature(gate).parameters) if callable(gate) else set()
+
+
+_GATE_SETTINGS = sorted(set().union(*(_takes(method.gate) for method in METHODS.values())))
+
+
 def gate_for(config: Config) -> Gate:
+    """A new gate, with those of the settings that it names."""
     if config.method not in METHODS:
         raise unknown("method", config.method, METHODS)
-    if config.beta is not None and config.method != "dagger":
-        raise DaggerError(f"beta belongs to the method dagger; {config.method} has no use for it.")
-    return METHODS[config.method](config)
+    maker = METHODS[config.method].gate if config.gate is None else find(config.gate, "gate")
+    name = config.method if config.gate is None else f"the gate {name_of(config.gate)}"
+    given = {setting: value for setting in _GATE_SETTINGS if (value := getattr(config, setting)) is not None}
+    for setting in given.keys() - _takes(maker):
+        owners = ", ".join(other for other, method in METHODS.items() if setting in _takes(method.gate))
+        raise DaggerError(f"{setting} belongs to the method {owners}; {name} has no use for it.")
+    if config.gate is None and config.gate_kwargs:
+        raise DaggerError(f"gate_kwargs are for a gate of your own. Give {name}'s settings by their own names.")
+    gate = maker(**given) if config.gate is None else Own(_made(maker, given | config.gate_kwargs, name))
+    learner = {**METHODS[config.method].learner, **config.model_dump(include={"members", "dropout"}, exclude_none=True)}
+    if gate.needs_doubt and learner.get("members") == 1 and not learner.get("dropout"):
+        raise DaggerError(f"{name} reads the learner's doubt, and one member has none. Raise members, or set dropout.")
+    return gate
+
+
+def _made(maker: Any, kwargs: dict[str, Any], name: str) -> Any:
+    if hasattr(maker, "ask") and not inspect.isclass(maker):
+        if kwargs:
+            raise DaggerError(f"gate_kwargs cannot reach {name}, which is already made. Pass its class.")
+        return maker
+    try:
+        inspect.signature(maker).bind(**kwargs)
+    except (TypeError, ValueError) as error:
+        raise DaggerError(
+            f"Cannot make {name} with {kwargs}: {error}. It must be a class with an ask method."
+        ) from None
+    try:
+        return maker(**kwargs)
+    except Exception as error:
+        blame(error, name)
+        raise

@@ -11,7 +11,7 @@ from dagger.run import Run
 _COLUMNS = {  # title: key, width, format
     "round": ("round", 5, "d"),
     "labels": ("labels", 9, ",d"),
-    "steps": ("steps", 9, ",d"),
+    "steps": ("steps", 11, ",d"),
     "failures": ("failures", 9, ",d"),
     "loss": ("loss", 8, ".4f"),
     "success": ("success_rate", 8, ".0%"),
@@ -61,7 +61,9 @@ class Progress:
 
     def start(self, run: Run, plan: Plan) -> None:
         settings, done = run.settings, len(run.history)
-        self._say(f"{settings['method']} on {settings['env']}, taught by {settings['expert']}, in {_short(run)}")
+        self._say(
+            f"{settings['gate'] or settings['method']} on {settings['env']}, taught by {settings['expert']}, in {_short(run)}"
+        )
         if done >= plan.rounds:
             self._say(f"It is already finished. More than {done} rounds would continue it.")
             return
@@ -93,6 +95,16 @@ def summary(run: Run) -> str:
         success = "no success signal" if best["success_rate"] is None else f"{best['success_rate']:.0%} success"
         lines = [f"Kept round {best['round']}: {success} and a mean return of {best['mean_return']:.1f} in validation."]
     lines.append(f"Its loss is {best['loss']:.4f}, against {best['constant_loss']:.4f} for a constant action.")
+    last = run.history[-1]
+    if last["queries"] < last["steps"]:
+        lines.append(
+            f"The expert was asked on {last['queries']:,} of {last['steps']:,} steps, and drove {last['expert_steps']:,}."
+        )
+    if last.get("precision") is not None and last.get("recall") is not None:
+        lines.append(
+            f"On the last round's fresh states, the safety classifier had {last['precision']:.0%} precision and "
+            f"{last['recall']:.0%} recall."
+        )
     labels = run.dataset["label"][run.dataset["labelled"]]
     for i, common in enumerate(history.commonest(labels)):
         if common["share"] >= LOPSIDED:
@@ -100,6 +112,6 @@ def summary(run: Run) -> str:
             lines.append(
                 f"{common['share']:.0%} of labels have {part} at {common['label']:.3g}: trust the score, not the loss."
             )
-    if errors := run.history[-1]["errors"]:
+    if errors := last["errors"]:
         lines.append(f"It went on after {errors} errors of the env or expert.")
     return "\n".join(lines)

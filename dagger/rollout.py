@@ -1,5 +1,7 @@
 """The step loop. Training and evaluation, with any gate and any expert, are this one function."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -40,17 +42,32 @@ class Rollout:
         episodes, envs, gate = self.episodes, self.episodes.envs, self.gate
         if (started := episodes.begin()) is not None:
             self.expert.reset(started)
-        running = episodes.rows.running
-        askable = running if room >= envs.size else running & (np.cumsum(running) <= room)
-        live = askable if envs.can_wait else running
+            gate.reset(started)
 
-        obs = envs.obs
+        obs, running = envs.obs, episodes.rows.running
         proposal = self.learner.propose(obs)
-        asked = gate.ask(obs, proposal) & askable
+        asked, live = _within(room, gate.ask(obs, proposal) & running, running, envs.can_wait)
         answer = self.expert.answer(obs, asked, live)
         choice = gate.drive(proposal, answer)
         result, ended = episodes.advance(live, envs.step(choice.action, live))
 
-        if ended:
-            gate.end(np.array(list(ended)))
         return Tick(live, obs, proposal, asked, answer, choice, result, envs.obs, episodes.rows, ended)
+
+    def finish(self, steps: float = math.inf, watch: Callable[[Tick], None] = lambda tick: None) -> list[Episode]:
+        """Drive until the episodes run out, beginning none that would not fit into about `steps`."""
+        episodes, ended = self.episodes, list[Episode]()
+        while not episodes.over:
+            watch(tick := self.step(episodes.envs.size))
+            ended += tick.ended.values()
+            if tick.ended and steps < math.inf and sum(one.steps for one in ended) * (1 + 1 / len(ended)) > steps:
+                episodes.starts = episodes.starts._replace(stop=0)
+            episodes.envs.alive()
+        return ended
+
+
+def _within(room: int, wanted: Array, running: Array, can_wait: bool) -> tuple[Array, Array]:
+    """The rows that are asked, and those that take the step. One whose query finds no room waits if it can."""
+    if room >= len(wanted):
+        return wanted, running
+    late = wanted & (np.cumsum(wanted) > room)
+    return wanted ^ late, running ^ late if can_wait else running

@@ -11,8 +11,12 @@ from dagger.errors import DaggerError
 from dagger.history import best_round
 from dagger.learners.policy import Policy
 
-FORMAT = 1
-ABOUT, HISTORY, DATA, POLICIES = "run.json", "history.json", "data", "policies"
+FORMAT = 2
+ABOUT, HISTORY, DATA, POLICIES, GATES = "run.json", "history.json", "data", "policies", "gates"
+
+
+class NoSuchRound(DaggerError, IndexError):
+    pass
 
 
 class Run:
@@ -47,14 +51,32 @@ class Run:
             self._policies = {best: self.policy_of(best)}
         return self._policies[best]
 
+    def finished(self, round: int) -> int:
+        """The round's number, where -1 is the last."""
+        if not -len(self.history) <= round < len(self.history):
+            raise NoSuchRound(f"{self.path} has no round {round}: it has finished {len(self.history)}, counted from 0.")
+        return round % len(self.history)
+
     def policy_of(self, round: int) -> Policy:
-        return Policy.load(self.policy_path(range(len(self.history))[round]), self._learner, self._device)
+        return Policy.load(self.policy_path(self.finished(round)), self._learner, self._device)
 
     def policy_path(self, round: int) -> Path:
         return self.path / POLICIES / f"round-{round:03}.safetensors"
 
-    def add_round(self, entry: dict[str, Any], policy: Policy) -> None:
+    def learned_by_gate(self, round: int) -> dict[str, Any]:
+        """The state of the attributes that the gate's fits had set by the end of a round."""
+        path = self._gate_path(round := self.finished(round))
+        return dict(files.read_json(path)) if self.history[round].get("gate_saved") else {}
+
+    def _gate_path(self, round: int) -> Path:
+        return self.path / GATES / f"round-{round:03}.json"
+
+    def add_round(self, entry: dict[str, Any], policy: Policy, learned: dict[str, Any]) -> None:
         """A round counts once the history holds it."""
+        if learned:
+            (self.path / GATES).mkdir(exist_ok=True)
+            files.write_json(self._gate_path(len(self.history)), learned, indent=None)
+            entry = entry | {"gate_saved": True}
         policy.save(self.policy_path(len(self.history)))
         files.write_json(self.path / HISTORY, [*self.history, entry])
         self.history.append(entry)

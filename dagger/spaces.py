@@ -59,8 +59,12 @@ def leaves(space: Space, path: tuple[Any, ...] = ()) -> list[Leaf]:
     return [Leaf(path, space)]
 
 
+def images(space: Space) -> list[Leaf]:
+    return [leaf for leaf in leaves(space) if leaf.plane is not None]
+
+
 def has_images(space: Space) -> bool:
-    return any(leaf.plane is not None for leaf in leaves(space))
+    return bool(images(space))
 
 
 def assemble(space: Space, parts: Iterator[Any]) -> Obs:

@@ -1,6 +1,7 @@
 """What the parts of the step loop hand each other. Every array has a row for each env."""
 
-from typing import NamedTuple, Protocol
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
 
 from dagger.spaces import Array, Obs
 
@@ -10,6 +11,7 @@ NOBODY = -1  # the teacher of a row with no label
 class Proposal(NamedTuple):
     action: Array
     doubt: Array
+    features: Any = None  # what the members read; `None` before the first fit
 
 
 class Answer(NamedTuple):
@@ -22,6 +24,7 @@ class Choice(NamedTuple):
     action: Array  # to execute
     expert_drove: Array
     labelled: Array  # whose answers are kept
+    notes: Mapping[str, Array] = {}  # the gate's own columns in the dataset
 
 
 class Learner(Protocol):

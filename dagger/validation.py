@@ -8,14 +8,14 @@ import numpy as np
 
 from dagger import seeds
 from dagger.config import Config
-from dagger.defaults import Plan
+from dagger.defaults import WIDEST, Plan
 from dagger.envs.base import Envs
-from dagger.envs.outcomes import Judge
+from dagger.envs.outcomes import UNKNOWN, Judge
 from dagger.episodes import Episode, Episodes, Limits, Starts, step_limit
-from dagger.errors import log
+from dagger.errors import DaggerError, log
 from dagger.experts.expert import Expert
 from dagger.gates import Gate
-from dagger.learners.policy import Policy
+from dagger.learners.policy import Blank, Policy
 from dagger.rollout import Rollout
 
 Opener = Callable[[Callable[[Any], int]], Envs]
@@ -50,13 +50,13 @@ class Validation:
         if self._envs is None:
             assert self._open_own
             separate = training.envs.size if steps == math.inf else 1  # one by one, to see how many fit
-            self._envs = self._open_own(lambda first: min(share, 256 if first is None else separate))
+            self._envs = self._open_own(lambda first: min(share, WIDEST if first is None else separate))
         envs, lent = self._envs, None if self._open_own else training.envs.save()
         rebuilds = list(envs.rebuilds)
         starts = Starts(seeds.first_seed(config.seed, seeds.VALIDATION), self._worker, config.workers, count)
         limits = Limits(step_limit(envs.has_time_limit, config.max_episode_steps))
         episodes = Episodes(envs, Judge(envs, config.success, config.failure), starts, limits)
-        ended = _drive(Rollout(episodes, policy, Gate(), Expert(envs)), steps / config.workers)
+        ended = Rollout(episodes, policy, Gate(), Expert(envs)).finish(steps / config.workers)
         if not self._open_own:
             envs.forget()
             back = envs.load(lent, np.ones(envs.size, bool)) & np.equal(rebuilds, envs.rebuilds)
@@ -69,12 +69,16 @@ class Validation:
         return episodes.confirmed(ended, warn=round == 0)
 
 
-def _drive(rollout: Rollout, steps: float) -> list[Episode]:
-    episodes, ended = rollout.episodes, list[Episode]()
-    while not episodes.over:
-        if newly := rollout.step(episodes.envs.size).ended:
-            ended += newly.values()
-            if steps < math.inf and sum(episode.steps for episode in ended) * (1 + 1 / len(ended)) > steps:
-                episodes.starts = episodes.starts._replace(stop=0)  # another would not fit
-        episodes.envs.alive()
-    return ended
+def require_outcomes(training: Episodes, config: Config) -> None:
+    """Refuse an env that does not say how episodes went. One episode with nobody at the wheel shows it."""
+    if training.judge.has_signal:
+        return
+    envs, starts = training.envs, Starts(seeds.first_seed(config.seed, seeds.VALIDATION), stop=1)
+    episodes = Episodes(envs, training.judge, starts, Limits(step_limit(envs.has_time_limit, config.max_episode_steps)))
+    ended = Rollout(episodes, Blank(envs.action_space, envs.size), Gate(), Expert(envs)).finish()
+    training.abandon()
+    if ended[0].outcome == UNKNOWN:
+        raise DaggerError(
+            f"{config.method if config.gate is None else 'The gate'} learns from failures, but the env does not say "
+            "how an episode went. Pass success= or failure=, each an info key or a function."
+        )

@@ -20,11 +20,12 @@ from dagger.episodes import Episode, Episodes, Limits, Starts
 from dagger.errors import Tolerance, blame
 from dagger.experts.forms import Form
 from dagger.experts.scripted import Scripted
+from dagger.gates.beta import cloning
 from dagger.learners.policy import Blank, Policy
 from dagger.methods import gate_for
 from dagger.rollout import Rollout
 from dagger.spaces import Array, Obs
-from dagger.validation import Validation
+from dagger.validation import Validation, require_outcomes
 
 Pulse = Callable[[int], None]
 """Called after every step, with the labels that it gave."""
@@ -44,6 +45,7 @@ class Order(NamedTuple):
     sitting: int
     arrangement: list[int]
     policy: Policy | None
+    learned: dict[str, Any]  # the attributes that the gate's fits have set
     limits: Limits
     labels: int  # still to collect
     steps: int  # that it may take for them
@@ -59,17 +61,19 @@ class Worker:
         self._journal: Journal | None = None
 
     def open(self) -> defaults.Facts:
-        config, source = self.config, self._source
+        config, source, self.gate = self.config, self._source, gate_for(self.config)
 
         def size(first: Any) -> int:
             if first is None:
-                return config.num_envs or defaults.batched_envs(config)
+                return config.num_envs or defaults.batched_envs(config, self.gate.sparing)
             return config.num_envs or defaults.separate_envs(first.observation_space, source, self._form)
 
         self.envs = envs = self._open(size, 0)
-        self.expert, self.gate = Scripted(self._form, envs, self._tolerance, config.checks), gate_for(config)
+        self.expert = Scripted(self._form, envs, self._tolerance, config.checks)
         starts = Starts(seeds.first_seed(config.seed, seeds.TRAINING), self._index, config.workers)
         self.episodes = Episodes(envs, Judge(envs, config.success, config.failure), starts, Limits())
+        if self.gate.needs_outcomes:
+            require_outcomes(self.episodes, config)
         lends = source.is_instance or (envs.size == 1 and not isinstance(envs, Masked))
         open_own = None if lends else lambda size: self._open(size, envs.size)
         self._validation = Validation(config, self._index, self.episodes, open_own)
@@ -81,6 +85,7 @@ class Worker:
             restarts_each_round=lends and not envs.can_wait and config.eval_episodes != 0,
             has_time_limit=envs.has_time_limit,
             has_mirror=config.mirror and envs.mirror() is not None,
+            sparing=self.gate.sparing,
         )
 
     def _open(self, size: Callable[[Any], int], first_row: int) -> Envs:
@@ -95,18 +100,25 @@ class Worker:
     def collect(self, order: Order) -> None:
         envs, errors = self.envs, self._tolerance.count
         self.episodes.limits = order.limits
-        rollout = Rollout(self.episodes, order.policy or Blank(envs.action_space, envs.size), self.gate, self.expert)
+        gate = cloning() if self.gate.needs_policy and not order.policy else self.gate
+        rollout = Rollout(self.episodes, order.policy or Blank(envs.action_space, envs.size), gate, self.expert)
         self._round, rng = order.round, np.random.default_rng([self.config.seed, seeds.GATE, order.round, self._index])
+
+        def start_gate() -> None:
+            gate.load(order.learned)
+            gate.seat(envs.size, envs.action_space, rng)
+            gate.start(order.round, rng)
+
         if order.place:
-            checkpoint.resume(rollout, order.place, order.round, rng)
+            checkpoint.resume(rollout, order.place, order.round, start_gate)
         else:
-            self.gate.start(order.round, rng)
+            start_gate()
 
         def notes() -> dict[str, Any]:
             count, held = self._tolerance.count - errors, self.expert.held or self.expert.in_hand()
             return {"arrangement": order.arrangement, "errors": count, "held": held}
 
-        recorder = Recorder(envs, order.round, self._form.name, self.config.keep_info)
+        recorder = Recorder(envs, order.round, self._form.name, self.config.keep_info, order.plan.keep_frames)
         writer = PartWriter(order.folder, order.round, self._index, order.sitting)
         place = self._journal.place if self._journal else order.place
         assert place is not None

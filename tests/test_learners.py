@@ -20,7 +20,7 @@ from dagger.learners.codecs import Amounts
 
 def test_doubt_is_the_norm_of_the_members_variances():
     codec = Amounts(spaces.Box(-9, 9, (2,)), (np.zeros(2), np.ones(2)))
-    action, doubt = codec.decode(np.array([[[0.0, 0.0], [1, 1]], [[2.0, 4.0], [1, 1]]]))
+    action, doubt, _ = codec.decode(np.array([[[0.0, 0.0], [1, 1]], [[2.0, 4.0], [1, 1]]]))
     assert action.tolist() == [[1, 2], [1, 1]]
     assert doubt == pytest.approx([17**0.5, 0])
 

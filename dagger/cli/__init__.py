@@ -12,7 +12,7 @@ from contextlib import contextmanager, nullcontext, redirect_stdout
 from pathlib import Path
 
 from dagger.cli import commands, flags
-from dagger.config import Config, Task, Trial
+from dagger.config import Config, Scoring, Task
 from dagger.errors import DaggerError, WorkerLost
 
 
@@ -21,7 +21,7 @@ def parser() -> argparse.ArgumentParser:
     choices = top.add_subparsers(title="commands", required=True, metavar="COMMAND")
     for name, command, model, source, meaning in (
         ("train", commands.train, Config, "RUN.toml", "settings, which flags overrule"),
-        ("eval", commands.evaluate, Trial, "RUN", "the run whose best policy drives, on its env by default"),
+        ("eval", commands.evaluate, Scoring, "RUN", "the run whose best policy drives, on its env by default"),
         ("check", commands.check, Task, "RUN.toml", "settings, which flags overrule"),
     ):
         sub = choices.add_parser(name, help=command.__doc__, description=command.__doc__, allow_abbrev=False)

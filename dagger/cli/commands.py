@@ -37,10 +37,18 @@ def train(file: Path | None, given: dict[str, Any]) -> Result:
 
 def evaluate(path: Path | None, given: dict[str, Any]) -> Result:
     """Score a run's policy, unaided, or an expert."""
-    if (path is None) == ("expert" not in given):
-        raise DaggerError("Name either a run's folder, as in: dagger eval runs/drive-dagger-0, or an --expert.")
     settings = flags.over({}, given)
-    result = dagger.evaluate(dagger.load(path) if path else settings.pop("expert"), **settings)
+    guards, share = settings.pop("guard", False), settings.pop("expert_share", None)
+    if path is None if guards else (path is None) == ("expert" not in given):
+        raise DaggerError("Name either a run's folder, as in: dagger eval runs/drive-dagger-0, or an --expert.")
+    if share is not None and not guards:
+        raise DaggerError("--expert-share belongs to --guard.")
+    driver = dagger.load(path) if path else settings.pop("expert")
+    if guards:  # on the run's own env unless another is named, so that test roads set no threshold
+        names = Task.model_fields.keys() - ({"seed"} if "env" in given else {"seed", "env_kwargs"})
+        driver = dagger.guard(driver, expert_share=share, **{name: settings[name] for name in names & settings.keys()})
+        settings.pop("expert", None)
+    result = dagger.evaluate(driver, **settings)
     video = f"\nThe first episode is in {given['video']}." if "video" in given else ""
     return Result(f"{result}{video}", result.as_dict())
 

@@ -14,7 +14,7 @@ def add(parser: argparse.ArgumentParser, model: type[Task]) -> None:
     for name, field in model.model_fields.items():
         how: dict[str, Any] = {"metavar": "X"}
         meaning = field.description or ""
-        if field.annotation is bool:
+        if field.annotation in (bool, bool | None):
             how = {"action": argparse.BooleanOptionalAction}
         elif isinstance(field.default, dict):
             how, meaning = {"metavar": "JSON", "action": "append"}, f"{meaning}; or KEY=VALUE, repeated"
@@ -39,7 +39,7 @@ def refuse(strays: list[str], model: type[Task]) -> None:
 def over(base: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     """The flags on top of other settings. Keyword arguments are merged key by key."""
     settings = base | given
-    for name in {"env_kwargs", "expert_kwargs"} & given.keys():
+    for name in {"env_kwargs", "expert_kwargs", "gate_kwargs"} & given.keys():
         settings[name] = dict(base[name]) if isinstance(base.get(name), dict) else {}
         for text in given[name]:
             settings[name] |= _keywords(name, text)

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from dagger import spaces
-from dagger.data.parts import Part, Table
-from dagger.data.recorder import INFO
+from dagger.data.parts import INFO, Part, Table
 from dagger.errors import DaggerError, unknown
 from dagger.spaces import Array, Obs, Space
 
@@ -100,7 +99,13 @@ class Dataset:
     def column(self, name: str) -> Column:
         if not (tables := self._tables):
             raise DaggerError(f"{self._folder} holds no steps yet.")
-        return Column([table[name] for table in tables])
+        like = next((table[name] for table in tables if name in table), None)
+        if like is None:
+            raise KeyError(str(unknown("column", name, self.keys())))
+        blank = np.zeros(like.shape[1:], like.dtype)  # a gate's notes are missing from rounds that it did not drive
+        return Column(
+            [t[name] if name in t else np.broadcast_to(blank, (len(t["step"]), *blank.shape)) for t in tables]
+        )
 
     def observations(self, rows: Array) -> Obs:
         return spaces.assemble(self._space, (self.column(leaf.name)[rows] for leaf in spaces.leaves(self._space)))

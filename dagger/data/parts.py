@@ -15,10 +15,34 @@ import numpy as np
 import pyarrow as pa
 
 from dagger import files
+from dagger.errors import DaggerError
 from dagger.spaces import Array
 
 Table = dict[str, Array]
 STREAMS = ("steps", "episodes")
+INFO, NOTE = "info.", "gate."  # in front of kept info and a gate's notes, so that none takes the place of a column
+
+
+class Gapped:
+    """A column of images that holds only the rows in the mask `kept`."""
+
+    def __init__(self, frames: Array, kept: Array) -> None:
+        self.frames, self.kept = frames, kept
+        self.shape, self.dtype = (len(kept), *frames.shape[1:]), frames.dtype
+
+    def __len__(self) -> int:
+        return len(self.kept)
+
+    def __getitem__(self, rows: Any) -> Any:
+        if not self.kept[rows].all():
+            raise DaggerError(
+                "This run stored images only for steps with a label. Read those, as in obs[dataset['labelled']], "
+                "or train with keep_frames=True."
+            )
+        return self.frames[(np.cumsum(self.kept) - 1)[rows]]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self[:], dtype)
 
 
 def _stream_path(receipt: Path, stream: str) -> Path:
@@ -90,19 +114,24 @@ def _to_arrow(table: Table) -> Any:
     """A column whose rows are arrays becomes flat fixed-size lists, with the shape in the field's metadata."""
     arrays, fields = [], []
     for name, column in table.items():
-        array, metadata = pa.array(column.ravel()), None
-        if column.ndim > 1:
-            array = pa.FixedSizeListArray.from_arrays(array, math.prod(column.shape[1:]))
-            metadata = {"shape": json.dumps(column.shape[1:])}
+        shape = column.shape[1:]
+        array, metadata = pa.array(getattr(column, "frames", column).ravel()), {"shape": json.dumps(shape)}
+        if isinstance(column, Gapped):
+            array = pa.LargeListArray.from_arrays(np.append(0, np.cumsum(column.kept)) * math.prod(shape), array)
+        elif shape:
+            array = pa.FixedSizeListArray.from_arrays(array, math.prod(shape))
         arrays.append(array)
-        fields.append(pa.field(name, array.type, metadata=metadata))
+        fields.append(pa.field(name, array.type, metadata=metadata if shape else None))
     return pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields))
 
 
 def _from_arrow(batch: Any) -> Table:
-    table = {}
+    table: dict[str, Any] = {}
     for field, array in zip(batch.schema, batch.columns, strict=True):
         shape = json.loads(field.metadata[b"shape"]) if field.metadata else []
         flat = (array.values if shape else array).to_numpy(zero_copy_only=False)
-        table[field.name] = np.reshape(flat, (len(array), *shape))
+        if pa.types.is_large_list(field.type):
+            table[field.name] = Gapped(np.reshape(flat, (-1, *shape)), np.diff(array.offsets.to_numpy()) > 0)
+        else:
+            table[field.name] = np.reshape(flat, (len(array), *shape))
     return table

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dagger import spaces
-from dagger.data.parts import Table
+from dagger.data.parts import INFO, NOTE, Gapped, Table
 from dagger.envs.base import Envs
 from dagger.envs.outcomes import CUT_OFF
 from dagger.episodes import Episode
@@ -30,13 +30,13 @@ COLUMNS = {
     "episode": "rows.number",
     "step": "rows.steps",
 }
-INFO = "info."  # in front of a kept key, so that none can take the place of a column
 
 
 class Recorder:
-    def __init__(self, envs: Envs, round: int, teacher: str, keep_info: Sequence[str]) -> None:
+    def __init__(self, envs: Envs, round: int, teacher: str, keep_info: Sequence[str], keep_frames: bool) -> None:
         self._envs, self._round, self._teacher, self._keep_info = envs, round, teacher, keep_info
         self._leaves = spaces.leaves(envs.observation_space)
+        self._gapped = [] if keep_frames else spaces.images(envs.observation_space)
         self.tick_bytes = sum(leaf.of(envs.obs).nbytes for leaf in self._leaves) + 100 * envs.size + 3000
         self.entries: list[tuple[Tick, list[list[str]]]] = []
 
@@ -56,6 +56,10 @@ class Recorder:
 
         steps = {leaf.name: column(lambda tick, leaf=leaf: leaf.of(tick.obs)) for leaf in self._leaves}  # type: ignore[misc]
         steps |= {name: column(attrgetter(path)) for name, path in COLUMNS.items()}
+        for leaf in self._gapped:
+            steps[leaf.name] = Gapped(steps[leaf.name][steps["labelled"]], steps["labelled"])  # type: ignore[assignment]
+        for name in ticks[0].choice.notes:
+            steps[NOTE + name] = column(lambda tick, name=name: tick.choice.notes[name])  # type: ignore[misc]
         steps["step"] = steps["step"] - 1
         steps["time"] = steps["step"] / self._envs.fps
         steps["round"] = np.full(len(steps["step"]), self._round, np.int32)

@@ -64,6 +64,10 @@ class Envs(ABC):
     def info(self, row: int) -> dict[str, Any]: ...
 
     @abstractmethod
+    def present(self, obs: Obs, info: dict[str, Any], batch: bool) -> None:
+        """Set what the envs last returned, where somebody else steps them. A `batch`'s info is a vector env's."""
+
+    @abstractmethod
     def env(self, row: int) -> Any:
         """The env, with its wrappers, that holds the row."""
 
@@ -100,6 +104,14 @@ class Envs(ABC):
 
     def _nothing(self) -> Result:
         return Result(np.zeros(self.size), np.zeros(self.size, bool), np.zeros(self.size, bool))
+
+
+def row_of(infos: dict[str, Any], row: int) -> dict[str, Any]:
+    return {
+        key: row_of(value, row) if isinstance(value, dict) else value[row] if np.ndim(value) else value
+        for key, value in infos.items()
+        if not (key[:1] == "_" and key[1:] in infos) and (f"_{key}" not in infos or infos[f"_{key}"][row])
+    }
 
 
 def layers(env: Any) -> list[Any]:

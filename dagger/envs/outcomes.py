@@ -68,6 +68,11 @@ class Judge:
         self._failure = _signal(failure or preset[1]) if failure or (preset[1] and not success) else None
 
     @property
+    def has_signal(self) -> bool:
+        """Whether one is known before any episode has ended."""
+        return bool(self._failure or self._named[0] or len(self._successes) > 1)
+
+    @property
     def in_doubt(self) -> bool:
         """Whether successes, or their absence, were read from a key that no info has had."""
         success, failure = (isinstance(key, str) and key in self.unseen for key in self._named)

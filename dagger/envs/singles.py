@@ -8,7 +8,7 @@ import numpy as np
 
 from dagger import memory, spaces
 from dagger.envs import snapshots
-from dagger.envs.base import UNSEEDED, Envs, Result
+from dagger.envs.base import UNSEEDED, Envs, Result, row_of
 from dagger.errors import DaggerError, Tolerance, blame
 from dagger.spaces import Array
 
@@ -94,6 +94,9 @@ class Singles(Envs):
 
     def env(self, row: int) -> Any:
         return self.envs[row]
+
+    def present(self, obs: spaces.Obs, info: dict[str, Any], batch: bool) -> None:
+        self.obs, self._infos = obs, [row_of(info, row) for row in range(self.size)] if batch else [info]
 
     def show(self, row: int, obs: spaces.Obs, info: dict[str, Any]) -> None:
         """Set what a row last returned, after its env was put in another state."""

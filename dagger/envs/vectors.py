@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode
 
 from dagger import memory, spaces
 from dagger.envs import snapshots
-from dagger.envs.base import UNSEEDED, Envs, Result
+from dagger.envs.base import UNSEEDED, Envs, Result, row_of
 from dagger.errors import DaggerError, Tolerance, blame
 from dagger.spaces import Array, Obs
 
@@ -31,7 +31,10 @@ class _Vector(Envs):
         return self.vector
 
     def info(self, row: int) -> dict[str, Any]:
-        return _row_of(self.infos, row)
+        return row_of(self.infos, row)
+
+    def present(self, obs: Obs, info: dict[str, Any], batch: bool) -> None:
+        self.obs, self.infos = obs, info
 
     def close(self) -> None:
         if self._remake:
@@ -60,14 +63,6 @@ class _Vector(Envs):
             return self._nothing()._replace(crashed=tuple(range(self.size)))
         self.obs = spaces.copy_batch(self.observation_space, obs)
         return Result(np.array(reward, float), np.array(terminated, bool), np.array(truncated, bool))
-
-
-def _row_of(infos: dict[str, Any], row: int) -> dict[str, Any]:
-    return {
-        key: _row_of(value, row) if isinstance(value, dict) else value[row] if np.ndim(value) else value
-        for key, value in infos.items()
-        if not (key[:1] == "_" and key[1:] in infos) and (f"_{key}" not in infos or infos[f"_{key}"][row])
-    }
 
 
 class Masked(_Vector):
@@ -203,7 +198,7 @@ class Autoresetting(_Vector):
 
 def _merged(infos: dict[str, Any], others: dict[str, Any], rows: Array) -> dict[str, Any]:
     """Batched infos, with those rows taken from `others`."""
-    each = [_row_of(others if other else infos, row) for row, other in enumerate(rows)]
+    each = [row_of(others if other else infos, row) for row, other in enumerate(rows)]
     merged: dict[str, Any] = {}
     for key in {key for info in each for key in info}:
         merged[key] = np.fromiter((info.get(key) for info in each), object)

@@ -52,6 +52,11 @@ class Scripted(Expert):
             blame(error, self.name)
             raise
 
+    @property
+    def wants(self) -> set[str]:
+        """The names of what its calls are given."""
+        return self._drivers[0].wants
+
     def reset(self, rows: Array) -> None:
         for row in rows.tolist():
             if row in self._made_for and self._made_for[row] != self.envs.rebuilds[row]:

@@ -1,12 +1,12 @@
 """DAgger (Ross, Gordon and Bagnell 2011): label every state, and let the expert drive with chance β."""
 
 import re
-from collections.abc import Callable
 
-import numpy as np
+from numpy.random import Generator
 
 from dagger.errors import DaggerError
 from dagger.gates.base import Gate, hand_over
+from dagger.learners.mixture import ALPHA
 from dagger.spaces import Array, Obs
 from dagger.steps import Answer, Choice, Proposal
 
@@ -14,18 +14,32 @@ Schedule = float | list[float] | str
 
 
 class Beta(Gate):
-    def __init__(self, schedule: Schedule = 0.0) -> None:
-        self._share: Callable[[int], float] = lambda round: share(schedule, round)
-        self.beta = self._share(0)
+    """With `thin` below 1, only that share of the learner's steps is labelled."""
 
-    def start(self, round: int, rng: np.random.Generator) -> None:
-        self.beta, self.rng = self._share(round), rng
+    needs_policy = False
+
+    def __init__(self, beta: Schedule = 0.0, thin: float = 1.0) -> None:
+        self._schedule, self.thin, self.sparing = beta, thin, thin <= 0.25
+        self.beta = share(beta, 0)
+
+    def start(self, round: int, rng: Generator) -> None:
+        self.beta = share(self._schedule, round)
 
     def ask(self, obs: Obs, proposal: Proposal) -> Array:
-        return np.ones(len(proposal.action), bool)
+        self._coins = self.rng.random(self.num_envs)
+        return self._coins < self.beta + self.thin * (1 - self.beta)
 
     def drive(self, proposal: Proposal, answer: Answer) -> Choice:
-        return hand_over(proposal, answer, answer.given & (self.rng.random(len(answer.given)) < self.beta))
+        return hand_over(proposal, answer, self._coins < self.beta)
+
+
+def cloning() -> Gate:
+    return Beta(1.0)
+
+
+def fading(alpha: float = ALPHA) -> Gate:
+    """In SMILe's and SEARN's mixtures, the expert's weight after n rounds is (1 − α)ⁿ."""
+    return Beta(1 - alpha)
 
 
 def share(schedule: Schedule, round: int) -> float:

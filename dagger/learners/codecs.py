@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -43,12 +44,12 @@ class Choices:
         slots: Array = self.encode(values)[..., None] == np.arange(self.grid[1])
         return slots.reshape(len(values), -1)
 
-    def decode(self, outputs: Array) -> Proposal:
+    def decode(self, outputs: Array, features: Any = None) -> Proposal:
         logits = outputs.reshape(*outputs.shape[:2], *self.grid) + self.padding
         odds = np.exp(logits - np.maximum.reduce(logits, -1, keepdims=True))
         mean, doubt = _consensus(odds / np.add.reduce(odds, -1, keepdims=True))
         chosen = mean.argmax(-1) + self._low
-        return Proposal(chosen.astype(self._space.dtype).reshape(-1, *self._space.shape), doubt)
+        return Proposal(chosen.astype(self._space.dtype).reshape(-1, *self._space.shape), doubt, features)
 
 
 class Amounts:
@@ -62,11 +63,12 @@ class Amounts:
     def encode(self, values: Array) -> Array:
         return np.asarray((values.reshape(len(values), -1) - self._mean) / self._spread, np.float32)
 
-    def decode(self, outputs: Array) -> Proposal:
+    def decode(self, outputs: Array, features: Any = None) -> Proposal:
         mean, doubt = _consensus(outputs * self._spread + self._mean)
         action = np.minimum(np.maximum(mean, self._low), self._high)
         action = action if self._space.dtype.kind == "f" else action.round()
-        return Proposal(action.astype(self._space.dtype, copy=False).reshape(-1, *self._space.shape), doubt)
+        action = action.astype(self._space.dtype, copy=False).reshape(-1, *self._space.shape)
+        return Proposal(action, doubt, features)
 
 
 def _consensus(outputs: Array) -> tuple[Array, Array]:

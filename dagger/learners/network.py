@@ -57,10 +57,9 @@ def _from_script(name: str) -> Any:
 
 
 class Network:
-    def __init__(self, learner: Any, space: Space, device: str, weights: dict[str, Array]) -> None:
-        """With no weights of its own among `weights`, it keeps those that its factory gave it."""
+    def __init__(self, learner: Any, space: Space, device: str, saved: dict[str, Array]) -> None:
+        """With no weights `saved`, it keeps those that its factory gave it."""
         self.name, self._space, self.device = f"the network {name_of(learner)}", space, pick_device(device)
-        saved = {name.removeprefix(PREFIX): weights[name] for name in weights if name.startswith(PREFIX)}
         if isinstance(learner, str) and ("<" in learner or learner.startswith("__main__:")):
             learner = _from_script(learner)
         with torch.random.fork_rng([]):  # the user's own random stream is left as it was

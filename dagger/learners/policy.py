@@ -19,9 +19,12 @@ from dagger.spaces import Array, Obs, Space
 from dagger.steps import Proposal
 
 if TYPE_CHECKING:
+    from dagger.data.dataset import Dataset
     from dagger.learners.network import Network
 
 VECTORS_ONLY = "mlp"
+MASKS = "masks"  # dropout's samples, which are drawn once, so that a policy stays deterministic
+SHARES = "shares"  # of a mixture's parts
 
 
 class Blank:
@@ -47,16 +50,23 @@ class Policy:
         self.learner, self.weights, self.device = learner, weights, device
         self._leaves = spaces.leaves(observation_space)
 
+    def with_weights(self, weights: dict[str, Array]) -> "Policy":
+        return _policy(self.observation_space, self.action_space, self.learner, weights, self.device)
+
+    def part(self, prefix: str) -> dict[str, Array]:
+        """The weights whose names begin so, without that."""
+        return {name.removeprefix(prefix): array for name, array in self.weights.items() if name.startswith(prefix)}
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return Policy, (self.observation_space, self.action_space, self.learner, self.weights, self.device)
+        return type(self), (self.observation_space, self.action_space, self.learner, self.weights, self.device)
 
     @cached_property
     def network(self) -> "Network | None":
         if self.learner == VECTORS_ONLY:
             return None
-        from dagger.learners.network import Network
+        from dagger.learners.network import PREFIX, Network
 
-        return Network(self.learner, self.observation_space, self.device, self.weights)
+        return Network(self.learner, self.observation_space, self.device, self.part(PREFIX))
 
     @cached_property
     def vectors(self) -> Vectors:
@@ -82,12 +92,29 @@ class Policy:
         inputs = self.encode(obs)
         if self.network:
             inputs = np.concatenate([self.network.features(obs), inputs], 1)
-        return self.actions.decode(forward(inputs, self.layers, _relu))
+        proposal = self.actions.decode(forward(inputs, self.layers, relu), inputs)
+        if (masks := self.weights.get(MASKS)) is None:
+            return proposal
+        kept = iter(masks)
+        samples = forward(inputs, self.layers, lambda values: relu(values) * next(kept))
+        return self.actions.decode(samples.reshape(-1, *samples.shape[2:]), inputs)._replace(action=proposal.action)
+
+    def propose_on(self, dataset: "Dataset", rows: Array) -> Proposal:
+        """For any number of a dataset's rows."""
+        size = 256 if self.network else 4096
+        parts = (self.propose(dataset.observations(rows[i : i + size])) for i in range(0, len(rows), size))
+        return Proposal(*map(np.concatenate, zip(*parts, strict=True)))
 
     def predict(
         self, observation: Obs, state: Any = None, episode_start: Any = None, deterministic: bool = True
     ) -> tuple[Array, None]:
         """The action for one observation, or the actions for a batch, with stable-baselines3's signature."""
+        batch, rows = self.batched(observation)
+        action = spaces.blank(self.action_space, 0) if rows == 0 else self.propose(batch).action
+        return action[0] if rows is None else action, None
+
+    def batched(self, observation: Obs) -> tuple[Obs, int | None]:
+        """As a checked batch, with its number of rows, or `None` where it was one observation."""
         try:
             parts = [np.asarray(leaf.of(observation)) for leaf in self._leaves]
         except (KeyError, IndexError, TypeError, ValueError):
@@ -96,11 +123,8 @@ class Policy:
         for leaf, part in zip(self._leaves, parts, strict=True):
             if part.shape != rows + leaf.space.shape or part.dtype.kind not in "biuf":
                 raise self._misfit(observation)
-        if rows == (0,):
-            return spaces.blank(self.action_space, 0), None
         batch = spaces.assemble(self.observation_space, iter(parts if rows else [part[None] for part in parts]))
-        action = self.propose(batch).action
-        return action if rows else action[0], None
+        return batch, rows[0] if rows else None
 
     def _misfit(self, observation: Obs) -> DaggerError:
         found = spaces.each(lambda part: getattr(part, "shape", part), observation)
@@ -127,11 +151,17 @@ class Policy:
         except (OSError, safetensors.SafetensorError, KeyError, TypeError) as error:
             raise files.damaged(Path(path), error) from error
         observations, actions = (spaces.from_json(about[f"{kind}_space"]) for kind in ("observation", "action"))
-        return cls(observations, actions, learner or about["learner"], weights, device)
+        return _policy(observations, actions, learner or about["learner"], weights, device)
 
     def __repr__(self) -> str:
         return f"Policy({name_of(self.learner)}: {spaces.outline(self.observation_space)} to {self.action_space})"
 
 
-def _relu(values: Array) -> Array:
+def _policy(observations: Space, actions: Space, learner: Any, weights: dict[str, Array], device: str) -> Policy:
+    from dagger.learners.mixture import Mixture
+
+    return (Mixture if SHARES in weights else Policy)(observations, actions, learner, weights, device)
+
+
+def relu(values: Array) -> Array:
     return values.clip(0, np.inf, out=values)  # on a batch, three times as quick as np.maximum with a number

@@ -1,0 +1,90 @@
+"""SafeDAgger (Zhang and Cho 2016): a classifier foretells, without asking, where the learner would deviate."""
+
+import numpy as np
+from numpy.random import Generator
+
+from dagger.gates.base import Figures, hand_over
+from dagger.gates.danger import evidence
+from dagger.gates.deviation import Measuring
+from dagger.gates.lesson import Lesson
+from dagger.gates.top import Top
+from dagger.learners import probes
+from dagger.spaces import Array, Obs
+from dagger.steps import Answer, Choice, Proposal
+
+ALARMS = 0.15  # the share of steps on which the alarm sounds, with no caution
+MARGIN = 1.5  # with full caution, the alarms for each unsafe step
+AUDITS = 0.2  # queries on steps that seem safe, for each on one that does not: only they can show what it misses
+ROUNDS, MOST = 4, 8000  # the latest rounds, and rows, that the classifier learns from
+
+
+class Safe(Measuring):
+    """At `caution` 1 it is the paper's: wherever the alarm sounds, the expert is asked and drives. At 0 only
+    `thin` of those steps are asked, and the learner drives on.
+    """
+
+    def __init__(
+        self,
+        caution: float = 0.0,
+        thin: float = 0.2,
+        top: float | None = None,
+        tolerance: float | None = None,
+        threshold: float | None = None,
+    ) -> None:
+        super().__init__(tolerance)
+        self.caution, self.chance, self.top = caution, thin + caution * (1 - thin), top
+        self.sparing = caution < 0.5
+        self.unsafe_share = 0.0  # of the last round's steps
+        self.threshold = 0.5 if self.by_hand and threshold is None and top is None else threshold
+        self.classifier: probes.Probe = {}
+
+    def start(self, round: int, rng: Generator) -> None:
+        with np.errstate(divide="ignore"):
+            odds = (
+                None if self.threshold is None else float(np.log(self.threshold) - np.log(max(1 - self.threshold, 0)))
+            )
+        wary = float(np.clip(MARGIN * self.unsafe_share, ALARMS, 0.9))
+        self._unsafe = Top(self.top or ALARMS + self.caution * (wary - ALARMS), odds)
+        self._alarms = self._steps = 0
+
+    def sound(self, proposal: Proposal) -> None:
+        """Set each row's alarm, and its chance of being asked."""
+        self._alarm = self._unsafe(probes.odds(self.classifier, evidence(proposal)))
+        self._alarms, self._steps = self._alarms + int(self._alarm.sum()), self._steps + self.num_envs
+        audit = min(AUDITS * self._alarms / max(self._steps - self._alarms, 1), 1)
+        self._chances = self.chance * np.where(self._alarm, 1, audit)
+
+    def ask(self, obs: Obs, proposal: Proposal) -> Array:
+        self.sound(proposal)
+        return self.coins(self._chances)
+
+    def drive(self, proposal: Proposal, answer: Answer) -> Choice:
+        drives = self._alarm & self.coins(self.caution)
+        return hand_over(proposal, answer, drives, alarm=self._alarm, chance=self._chances)
+
+    def fit(self, lesson: Lesson) -> Figures:
+        """It learns each row's deviation from before the policy trained on that row, after which all look safe."""
+        if not len((fresh := lesson.fresh()).rows):
+            return {"precision": None, "recall": None, "tolerance": self.tolerance}
+        weights, scores = None, dict.fromkeys(("precision", "recall"))
+        if self.classifier:
+            alarm, weights = (
+                lesson.dataset.column("gate.alarm")[fresh.rows],
+                1 / lesson.dataset["gate.chance"][fresh.rows],
+            )
+            scores = precision_and_recall(alarm, self.unsafe(fresh.action, fresh.label), weights)
+        self.calibrate(lesson, weights)
+        self.unsafe_share = float(np.average(self.unsafe(fresh.action, fresh.label), weights=weights))
+        rows, action, doubt, label = (column[-MOST:] for column in lesson.fresh(ROUNDS))
+        seen = lesson.propose(rows)._replace(action=action, doubt=doubt)
+        self.classifier = probes.classifier(evidence(seen), self.unsafe(action, label), lesson.rng)
+        return scores | {"tolerance": self.tolerance}
+
+    def unsafe(self, action: Array, label: Array) -> Array:
+        return self.deviation(action, label) > self.tolerance
+
+
+def precision_and_recall(alarm: Array, unsafe: Array, weights: Array) -> dict[str, float | None]:
+    caught = weights[alarm & unsafe].sum()
+    among = {"precision": alarm, "recall": unsafe}
+    return {name: caught / weights[rows].sum() if rows.any() else None for name, rows in among.items()}
