@@ -23,7 +23,6 @@ LOCK = "run.lock"
 _CODE = ("env", "expert", "learner", "gate", "success", "failure")
 _KWARGS = ("env_kwargs", "expert_kwargs", "gate_kwargs")
 _STRUCTURAL = ("learner", "size", "members")  # saved weights have their shapes
-_ADDED = {"bootstrap": False, "dropout": 0.0}  # what runs of format 1, which lack these settings, did
 
 
 def default_name(config: Config) -> Path:
@@ -118,17 +117,12 @@ def _changes(run: Run, about: dict[str, Any]) -> tuple[list[str], list[str]]:
     """What differs from the run on disk, and what of that would not fit its weights or data."""
     old, new = run.settings, about["settings"]
     for name in _CODE:  # the same code under another name, as from a script and then from the command line
-        if (
-            ":" in (old.get(name) or "")
-            and run.about["sources"].get(name) == about["sources"].get(name)
-            and name != "env"
-        ):
+        if ":" in (old[name] or "") and run.about["sources"].get(name) == about["sources"].get(name) and name != "env":
             old = old | {name: new[name]}
     changes = {
-        name: f"{name} was {old.get(name)!r:.200} and is now {value!r:.200}"
+        name: f"{name} was {old[name]!r:.200} and is now {value!r:.200}"
         for name, value in new.items()
-        if FREE not in Config.model_fields[name].metadata
-        and old.get(name, _ADDED.get(name, Config.model_fields[name].default)) != value
+        if FREE not in Config.model_fields[name].metadata and old.get(name, value) != value
     }
     changes |= {
         f"{name} source": f"the source of the {name} has changed"

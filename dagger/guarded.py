@@ -32,6 +32,7 @@ class Guarded:
 
     @property
     def thresholds(self) -> dict[str, float]:
+        """By signal. They can be changed in place."""
         return self.alarm.thresholds
 
     @property

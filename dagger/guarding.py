@@ -69,11 +69,11 @@ class _Setup:
         self.form = Form(expert, kwargs)
 
     def classifier(self) -> probes.Probe | None:
-        learned = {} if self._run.settings.get("gate") else self._run.learned_by_gate(self._round)
+        learned = {} if self._run.settings["gate"] else self._run.learned_by_gate(self._round)
         return memory.restore(learned.get("classifier")) or None
 
     def doubt(self) -> probes.Probe | None:
-        return {} if self._run.settings["members"] > 1 or self._run.settings.get("dropout") else None
+        return {} if self._run.settings["members"] > 1 or self._run.settings["dropout"] else None
 
     def novelty(self) -> probes.Probe:
         dataset = self._run.dataset

@@ -1,7 +1,7 @@
 """The state of users' objects as plain JSON, so that a run can resume and hold no pickle.
 
 Restoring writes into an object only what that same object held. It imports nothing, and makes instances only of
-the user's own classes.
+the user's own classes, and of gates' thresholds.
 """
 
 import base64
@@ -66,9 +66,13 @@ def restore_attributes(owner: Any, saved: dict[str, Any], env: Any = None, own: 
         object.__setattr__(owner, name, value)
 
 
-def is_fixed(state: Any) -> bool:
-    """Whether `attributes` found this one to be no plain data."""
-    return isinstance(state, dict) and state["kind"] in ("fixed", "lost")
+def is_plain(state: Any) -> bool:
+    """Whether a value can be made from this state alone."""
+    try:
+        restore(state)
+    except Unfaithful:
+        return False
+    return True
 
 
 class Memory:
@@ -274,7 +278,7 @@ def _class(saved: dict[str, Any], like: Any) -> Any:
         return type(like)
     module, _, name = saved["class"].partition(":")
     kind = reduce(lambda owner, part: getattr(owner, part, None), name.split("."), sys.modules.get(module))
-    if not (inspect.isclass(kind) and is_users(module)):
+    if not (inspect.isclass(kind) and (is_users(module) or module == "dagger.gates.top")):
         raise Unfaithful(f"it holds a {name} that cannot be made again")
     return kind
 

@@ -61,9 +61,8 @@ class Progress:
 
     def start(self, run: Run, plan: Plan) -> None:
         settings, done = run.settings, len(run.history)
-        self._say(
-            f"{settings['gate'] or settings['method']} on {settings['env']}, taught by {settings['expert']}, in {_short(run)}"
-        )
+        method = settings["gate"] or settings["method"]
+        self._say(f"{method} on {settings['env']}, taught by {settings['expert']}, in {_short(run)}")
         if done >= plan.rounds:
             self._say(f"It is already finished. More than {done} rounds would continue it.")
             return
@@ -98,7 +97,7 @@ def summary(run: Run) -> str:
     last = run.history[-1]
     if last["queries"] < last["steps"]:
         lines.append(
-            f"The expert was asked on {last['queries']:,} of {last['steps']:,} steps, and drove {last['expert_steps']:,}."
+            "Of {steps:,} steps, the expert was asked on {queries:,} and drove {expert_steps:,}.".format_map(last)
         )
     if last.get("precision") is not None and last.get("recall") is not None:
         lines.append(

@@ -13,6 +13,9 @@ from dagger.learners.policy import Policy
 
 FORMAT = 2
 ABOUT, HISTORY, DATA, POLICIES, GATES = "run.json", "history.json", "data", "policies", "gates"
+# What a run of format 1 did, where its settings are silent.
+_UNSAID: dict[str, Any] = dict.fromkeys(("gate", "thin", "caution", "top", "threshold", "tolerance", "alpha"))
+_UNSAID |= {"gate_kwargs": {}, "keep_frames": True, "bootstrap": False, "dropout": 0.0}
 
 
 class NoSuchRound(DaggerError, IndexError):
@@ -23,7 +26,7 @@ class Run:
     def __init__(self, path: Path, learner: Any = None, device: str = "auto") -> None:
         self.path, self._learner, self._device = path, learner, device
         self.about = read_about(path)
-        self.settings: dict[str, Any] = self.about["settings"]
+        self.settings: dict[str, Any] = _UNSAID | self.about["settings"]
         self.observation_space = spaces.from_json(self.about["observation_space"])
         self.action_space = spaces.from_json(self.about["action_space"])
         self.history: list[dict[str, Any]] = files.read_json(path / HISTORY) if (path / HISTORY).exists() else []

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from dagger import memory, seeds
+from dagger import seeds
 from dagger.config import Config
 from dagger.defaults import Plan
-from dagger.errors import DaggerError
 from dagger.gates import Lesson
 from dagger.learners.mixture import ALPHA, mixed
 from dagger.learners.policy import Policy
@@ -54,11 +53,6 @@ class Teaching:
         before, figures, after = gate.save(), gate.fit(lesson) or {}, gate.save()
         del after["rng"]
         changed = {name: state for name, state in after.items() if name not in before or state != before[name]}
-        for name in filter(lambda name: memory.is_fixed(changed[name]), changed):
-            raise DaggerError(
-                f"The gate's fit set {name}, which cannot be saved. Keep numbers and arrays, or lists and dicts of "
-                "them, at most 4 MB in an attribute."
-            )
         self.learned = self.learned | changed
         return {
             name: None if value is None or not np.isfinite(value) else float(value) for name, value in figures.items()

@@ -2,6 +2,7 @@ import importlib
 import json
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -48,6 +49,7 @@ TASKS = {
     "native": {"env": "dagger_envs:Drive-v0", "expert": "pid"},
     "box2d": {"env": "LunarLander-v3", "expert": "gymnasium.envs.box2d.lunar_lander:heuristic"},
 }
+GATED = ("doubt", "lazy", "thrifty", "dart")
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -57,16 +59,16 @@ def test_two_rounds_and_two_more_equal_four(out, task):
     assert differences(train(out / "parts", rounds=4, **settings), train(out / "whole", rounds=4, **settings)) == []
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", [*TASKS, *GATED])
 @pytest.mark.parametrize("every", [0, 1e9], ids=["from a checkpoint", "retracing"])
 def test_a_run_stopped_again_and_again_ends_as_one_never_stopped(out, monkeypatch, task, every):
-    settings = TASKS[task] | {"beta": 0.7, "rounds": 3}
+    settings = {"rounds": 3} | (TASKS["memory"] | {"method": task} if task in GATED else TASKS[task] | {"beta": 0.7})
     whole = train(out / "whole", **settings)
     real, rng = journal.Journal.add, random.Random(0)
 
     def add(self, tick, room):
         due = real(self, tick, room)
-        if rng.random() < tick.live.sum() / 25:
+        if rng.random() < tick.asked.sum() / 15:
             raise KeyboardInterrupt
         return due
 
@@ -319,3 +321,18 @@ def test_the_run_that_compiles_the_simulator_equals_the_next(out, tmp_path):
         subprocess.run(command(out / name, **settings | {"steps": 200}), env=environment, check=True)
     first, second = (dagger.load(out / name).dataset for name in ("first", "next"))
     assert all(np.array_equal(first[column], second[column]) for column in first)
+
+
+def test_a_run_of_format_1_opens_whole_and_goes_on(out):
+    shutil.copytree(Path(__file__).with_name("format-1"), out)
+    stored = dagger.load(out)
+    obs = stored.dataset["obs"]
+    assert (stored.about["dagger_format"], obs.shape) == (1, (80, 8))
+    assert np.array_equal(stored.policy_of(0).predict(obs[40:])[0], stored.dataset["proposal"][40:])
+    assert dagger.guard(stored, episodes=2).thresholds
+    settings = TASKS["box2d"] | {"labels_per_round": 40, "size": 8, "steps": 20, "num_envs": 2, "eval_episodes": 1}
+    with pytest.raises(DaggerError, match="dropout was"):
+        train(out, beta=0.5, dropout=0.1, **settings)
+    run = train(out, beta=0.5, rounds=3, **settings)
+    assert (run.history[:2], run.history[2]["labels"]) == (stored.history, 120)
+    assert np.array_equal(run.dataset["obs"][:80], obs)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorWrapper
-from toys import HookedLane, Integrator, Lane, centre, differences, episodes_of, train, troubled
+from toys import HookedLane, Integrator, Lane, Sampled, centre, differences, episodes_of, train, troubled
 
 import dagger
 from dagger import DaggerError
@@ -46,21 +46,6 @@ def test_envpool_trains(out):
     env = envpool.make_gymnasium("CartPole-v1", num_envs=4, seed=0)
     run = train(out, env, lambda obs: int(obs @ [0.1, 0.5, 10, 2] > 0), labels_per_round=1000, steps=300, rounds=3)
     assert dagger.evaluate(run.policy, env, episodes=8).mean_return > 450
-
-
-class Sampled(gym.Env):
-    def __init__(self, observation_space, action_space):
-        self.observation_space, self.action_space = observation_space, action_space
-
-    def reset(self, *, seed=None, options=None):
-        self.observation_space.seed(seed)
-        self.t = 0
-        return self.observation_space.sample(), {}
-
-    def step(self, action):
-        assert self.action_space.contains(action)
-        self.t += 1
-        return self.observation_space.sample(), 0, False, self.t == 9, {}
 
 
 IMAGE = spaces.Box(0, 255, (20, 24, 3), np.uint8)

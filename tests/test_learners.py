@@ -14,7 +14,7 @@ from toys import Lane, differences, train
 import dagger
 from dagger import DaggerError
 from dagger.data.dataset import Column
-from dagger.learners import fit
+from dagger.learners import rows
 from dagger.learners.codecs import Amounts
 
 
@@ -62,7 +62,7 @@ def test_a_cnn_finds_a_bar_in_any_layout(out, shape):
 
 
 def test_fitting_in_blocks_learns_as_well(out, monkeypatch):
-    monkeypatch.setattr(fit, "BLOCK", 600)
+    monkeypatch.setattr(rows, "BLOCK", 600)
     run = train(out, steps=300, batch=16, labels_per_round=200)
     assert run.history[-1]["loss"] < run.history[-1]["constant_loss"] / 20
 

@@ -122,3 +122,22 @@ def differences(one, other):
 def episodes_of(run, column):
     values, episode = np.asarray(run.dataset[column]), run.dataset["episode"]
     return [values[episode == number] for number in np.unique(episode)]
+
+
+class Sampled(gym.Env):
+    def __init__(self, observation_space, action_space):
+        self.observation_space, self.action_space = observation_space, action_space
+
+    def reset(self, *, seed=None, options=None):
+        self.observation_space.seed(seed)
+        self.t = 0
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        self.t += 1
+        return self.observation_space.sample(), 0, False, self.t == 9, {}
+
+
+def spy(calls, expert=centre):
+    return lambda obs: calls.append(obs) or expert(obs)

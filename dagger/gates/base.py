@@ -55,7 +55,8 @@ class Gate:
         return memory.attributes(self)
 
     def load(self, saved: dict[str, Any]) -> None:
-        memory.restore_attributes(self, {name: state for name, state in saved.items() if not memory.is_fixed(state)})
+        """What is not plain data stays as it is."""
+        memory.restore_attributes(self, {name: state for name, state in saved.items() if memory.is_plain(state)})
 
 
 def hand_over(proposal: Proposal, answer: Answer, rows: Any, **notes: Array) -> Choice:

@@ -1,11 +1,13 @@
 """A user's gate: any object with some of the hooks, whose answers are checked before they reach the dataset."""
 
 from collections.abc import Callable
+from pickle import PicklingError
 from typing import Any
 
+import cloudpickle
 import numpy as np
 
-from dagger import spaces
+from dagger import memory, spaces
 from dagger.errors import DaggerError, blame
 from dagger.gates.base import Figures, Gate
 from dagger.gates.lesson import Lesson
@@ -73,16 +75,33 @@ class Own(Gate):
         return np.broadcast_to(mask, self.num_envs)
 
     def fit(self, lesson: Lesson) -> Figures | None:
-        figures = self._call("fit", lesson)
+        before, figures = self._unsaved(), self._call("fit", lesson)
+        for name, _ in self._unsaved().items() - before.items():
+            raise DaggerError(
+                f"fit of {self._name} changed {name}, which cannot be saved. Keep at most 4 MB of numbers, arrays "
+                "or tensors, such as a network's dict(state_dict()), and build the rest from them in start."
+            )
         if figures is not None and not (isinstance(figures, dict) and all(map(_is_figure, figures.values()))):
             raise DaggerError(f"fit of {self._name} returned {figures!r:.100}. Return nothing, or a dict of numbers.")
         return figures
+
+    def _unsaved(self) -> dict[str, int]:
+        """A print of each attribute that is not plain data."""
+        held = memory.fields(self._gate)
+        return {name: _print(held[name]) for name, state in self.save().items() if not memory.is_plain(state)}
 
     def save(self) -> dict[str, Any]:
         return Gate.save(self._gate)
 
     def load(self, saved: dict[str, Any]) -> None:
         Gate.load(self._gate, saved)
+
+
+def _print(value: Any) -> int:
+    try:
+        return hash(cloudpickle.dumps(value))
+    except (TypeError, ValueError, PicklingError):  # such as a lock, or an open file
+        return id(value)
 
 
 def _is_figure(value: Any) -> bool:
