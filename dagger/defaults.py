@@ -11,6 +11,7 @@ from dagger.data.dataset import Dataset
 from dagger.envs.source import Source
 from dagger.episodes import Limits, step_limit
 from dagger.experts.forms import Form
+from dagger.gates import Gate
 from dagger.learners.policy import VECTORS_ONLY
 from dagger.methods import METHODS
 from dagger.spaces import Space
@@ -45,6 +46,7 @@ class Facts(NamedTuple):
     has_time_limit: bool
     has_mirror: bool
     sparing: bool  # the gate is
+    steps_per_label: int
 
 
 class Plan(NamedTuple):
@@ -116,6 +118,10 @@ def plan(config: Config, source: Source, facts: Facts) -> Plan:
     }
     given = {name: value for name in Plan._fields if (value := getattr(config, name)) is not None}
     return Plan(**{**chosen, **method.learner, **given})
+
+
+def steps_per_label(gate: Gate) -> int:
+    return max(STEPS_PER_LABEL, round(3 / gate.rate))
 
 
 def training_limits(config: Config, source: Source, facts: Facts, dataset: Dataset, round: int) -> Limits:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dagger import spaces
+from dagger.config import Task
 from dagger.envs.base import Envs, Result
 from dagger.envs.outcomes import CUT_OFF, UNKNOWN, Judge
 from dagger.errors import DaggerError, log
@@ -63,6 +64,12 @@ class Episodes:
     def __init__(self, envs: Envs, judge: Judge, starts: Starts, limits: Limits) -> None:
         self.envs, self.judge, self.starts, self.limits = envs, judge, starts, limits
         self.abandon()
+
+    @classmethod
+    def whole(cls, envs: Envs, task: Task, starts: Starts) -> "Episodes":
+        """Outside training, where none ends for stalling."""
+        limits = Limits(step_limit(envs.has_time_limit, task.max_episode_steps))
+        return cls(envs, Judge(envs, task.success, task.failure), starts, limits)
 
     def abandon(self) -> None:
         self.rows = Rows.empty(self.envs.size)

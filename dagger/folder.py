@@ -15,6 +15,7 @@ from dagger.config import FREE, Config
 from dagger.defaults import Facts, Plan
 from dagger.errors import DaggerError
 from dagger.fingerprint import describe, fingerprint
+from dagger.methods import METHODS
 from dagger.naming import find, findable, name_of
 from dagger.run import ABOUT, DATA, FORMAT, POLICIES, Run, read_about
 from dagger.worker import Job
@@ -130,6 +131,8 @@ def _changes(run: Run, about: dict[str, Any]) -> tuple[list[str], list[str]]:
         if name not in changes and run.about["sources"].get(name, digest) != digest
     }
     fatal = [changes[name] for name in _STRUCTURAL if name in changes]
+    if bool(METHODS[old["method"]].shares) != bool(METHODS[new["method"]].shares):
+        fatal.append(f"{changes['method']}, and only one of them keeps a mixture of policies")
     for kind in ("observation_space", "action_space"):
         before, now = getattr(run, kind), spaces.from_json(about[kind])
         if spaces.layout(before) != spaces.layout(now):

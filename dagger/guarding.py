@@ -21,8 +21,9 @@ from dagger.spaces import Array
 
 KNOWN = 8000  # labelled states that the autoencoder learns
 FAILURES = 3  # the fewest that risk is learned from
-EPISODES, STEPS, IMAGE_STEPS = 200, 20_000, 2000  # the most in each drive
-ATTEMPTS, CLOSE = 3, 0.1  # guarded drives, until the expert's share is off by less than this part of it
+EPISODES, STEPS, IMAGE_STEPS = 200, 20_000, 2000  # after which a drive begins no further episode
+NARROW = 24  # rows of a native batch where steps cost queries or a CNN, since each row finishes its episode
+ATTEMPTS, CLOSE = 3, 0.15  # guarded drives, until the expert's share is off by less than this part of it
 BESIDE_RISK = 0.15  # how often each other signal fires, for each time that risk does: it foretells failures best
 
 _NEEDS = {
@@ -90,20 +91,22 @@ class _Setup:
     def calibrate(self, alarm: Alarm) -> int:
         """An expert that steps in changes which states are met, so thresholds are tried out. Returns the queries."""
 
-        def drive() -> dict[str, Array]:
-            return self._drive(alarm, lambda tick: alarm.signals | {"asked": tick.asked}, seeds.VALIDATION)
+        def drive(costly: bool) -> dict[str, Array]:
+            return self._drive(alarm, lambda tick: alarm.signals | {"asked": tick.asked}, seeds.VALIDATION, costly)
 
-        drives = [drive()]
+        drives = [drive(costly=False)]
         while True:
             alarm.thresholds = _thresholds(_joined(drives[1:] or drives), alarm, self._wish)
             if len(drives) > ATTEMPTS:
                 break
-            drives.append(drive())
+            drives.append(drive(costly=True))
             if abs(drives[-1]["asked"].mean() / self._wish.expert_share - 1) < CLOSE:
                 break
         return sum(int(steps["asked"].sum()) for steps in drives)
 
-    def _drive(self, gate: Gate, columns: Callable[[Tick], dict[str, Array]], use: int) -> dict[str, Array]:
+    def _drive(
+        self, gate: Gate, columns: Callable[[Tick], dict[str, Array]], use: int, costly: bool = False
+    ) -> dict[str, Array]:
         """Those columns, episode after episode, with each `step`, the steps `left` and the episode's `outcome`."""
         ticks: list[dict[str, Array]] = []
 
@@ -112,8 +115,10 @@ class _Setup:
             ticks.append({name: column[tick.live] for name, column in seen.items()})
 
         trial = Trial.of(**{"episodes": EPISODES} | trials.on_own_env(self._run, self._task))
-        most = IMAGE_STEPS if spaces.has_images(self.policy.observation_space) else STEPS
-        ended = trials.drive(trial, self.policy, self.form, gate, watch, use, np.inf if self._wish.episodes else most)
+        images = spaces.has_images(self.policy.observation_space)
+        most = np.inf if self._wish.episodes else IMAGE_STEPS if images else STEPS
+        rows = NARROW if images or costly else EPISODES
+        ended = trials.drive(trial, self.policy, self.form, gate, watch, use, most, rows)
         ended.sort(key=lambda episode: episode.number)
         steps = _joined(ticks)
         order, lengths = np.argsort(steps["episode"], kind="stable"), [episode.steps for episode in ended]

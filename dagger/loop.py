@@ -90,16 +90,19 @@ class Rounds:
             self._collect(round)
         with _timed(seconds, "fit_seconds"):
             self._progress.stage(f"round {round}: fitting")
-            figures = self._teaching.fit(round)
+            losses, figures = self._teaching.fit(round)
         with _timed(seconds, "validate_seconds"):
             score, errors = self._validate()
         totals = history.totals(self.run.dataset, round, self.run.history[-1] if round else {}, errors)
-        entry = {"round": round} | totals | history.scores(score) | {"seconds": sum(seconds.values())} | seconds
-        self.run.add_round(entry | figures | entry, self._teaching.policy, self._teaching.learned)
+        entry = (
+            {"round": round} | totals | history.scores(score) | losses | {"seconds": sum(seconds.values())} | seconds
+        )
+        own = {f"gate.{name}" if name in entry else name: value for name, value in figures.items()}
+        self.run.add_round(entry | own, self._teaching.policy, self._teaching.learned)
 
     def _collect(self, round: int) -> None:
         config, dataset = self.config, self.run.dataset
-        shares = orders.shares(dataset, round, self.plan.labels_per_round, config.workers)
+        shares = orders.shares(dataset, round, self.plan.labels_per_round, config.workers, self.facts.steps_per_label)
         self._progress.stage(f"round {round}: collecting", sum(labels for labels, _ in shares))
         limits = defaults.training_limits(config, self._source, self.facts, dataset, round)
         taught = self._teaching.policy if round else None, self._teaching.learned

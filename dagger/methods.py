@@ -66,6 +66,8 @@ def gate_for(config: Config) -> Gate:
     learner = {**METHODS[config.method].learner, **config.model_dump(include={"members", "dropout"}, exclude_none=True)}
     if gate.needs_doubt and learner.get("members") == 1 and not learner.get("dropout"):
         raise DaggerError(f"{name} reads the learner's doubt, and one member has none. Raise members, or set dropout.")
+    if gate.needs_frames and config.keep_frames is False:
+        raise DaggerError(f"{name} learns from steps with no label too, so it needs keep_frames.")
     return gate
 
 

@@ -7,21 +7,20 @@ import numpy as np
 
 from dagger.data.dataset import Dataset
 from dagger.data.journal import Place
-from dagger.defaults import STEPS_PER_LABEL
 
 
-def shares(dataset: Dataset, round: int, labels: int, workers: int) -> list[tuple[int, int]]:
-    """The labels that each worker still owes, and the steps that it may take for them."""
+def shares(dataset: Dataset, round: int, labels: int, workers: int, cap: int) -> list[tuple[int, int]]:
+    """The labels that each worker still owes, and the steps that it may take for them, at `cap` for each."""
 
     def split(total: int) -> list[int]:
         return [len(range(worker, total, workers)) for worker in range(workers)]
 
     done = [dataset.of_round(round, "labelled", worker) for worker in range(workers)]
-    owed = [(due - int(d.sum()), STEPS_PER_LABEL * due - len(d)) for due, d in zip(split(labels), done, strict=True)]
+    owed = [(due - int(d.sum()), cap * due - len(d)) for due, d in zip(split(labels), done, strict=True)]
     left = max(labels - int(dataset.of_round(round, "labelled").sum()), 0)
     if sum(max(due, 0) for due, _ in owed) == left:
         return owed
-    return [(due, STEPS_PER_LABEL * due) for due in split(left)]  # the round began with other workers
+    return [(due, cap * due) for due in split(left)]  # the round began with other workers
 
 
 def places(dataset: Dataset, arrangement: list[int]) -> list[Place]:

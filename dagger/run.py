@@ -66,20 +66,22 @@ class Run:
     def policy_path(self, round: int) -> Path:
         return self.path / POLICIES / f"round-{round:03}.safetensors"
 
-    def learned_by_gate(self, round: int) -> dict[str, Any]:
-        """The state of the attributes that the gate's fits had set by the end of a round."""
-        path = self._gate_path(round := self.finished(round))
-        return dict(files.read_json(path)) if self.history[round].get("gate_saved") else {}
+    def learned_by_gate(self, round: int, edition: int | None = None) -> dict[str, Any]:
+        """The state of the attributes that the gate's fits had set by then, if that was under this `edition`."""
+        if not (path := self._gate_path(self.finished(round))).exists():
+            return {}
+        saved = files.read_json(path)
+        return dict(saved["learned"]) if edition in (None, saved["edition"]) else {}
 
     def _gate_path(self, round: int) -> Path:
         return self.path / GATES / f"round-{round:03}.json"
 
     def add_round(self, entry: dict[str, Any], policy: Policy, learned: dict[str, Any]) -> None:
         """A round counts once the history holds it."""
+        (path := self._gate_path(len(self.history))).unlink(missing_ok=True)
         if learned:
-            (self.path / GATES).mkdir(exist_ok=True)
-            files.write_json(self._gate_path(len(self.history)), learned, indent=None)
-            entry = entry | {"gate_saved": True}
+            path.parent.mkdir(exist_ok=True)
+            files.write_json(path, {"edition": self.about["edition"], "learned": learned}, indent=None)
         policy.save(self.policy_path(len(self.history)))
         files.write_json(self.path / HISTORY, [*self.history, entry])
         self.history.append(entry)

@@ -10,9 +10,8 @@ import numpy as np
 from dagger import defaults, seeds, spaces
 from dagger.config import Trial
 from dagger.envs.base import Envs
-from dagger.envs.outcomes import Judge
 from dagger.envs.source import Source
-from dagger.episodes import Episode, Episodes, Limits, Starts, step_limit
+from dagger.episodes import Episode, Episodes, Starts
 from dagger.errors import DaggerError, Tolerance
 from dagger.experts.expert import Expert
 from dagger.experts.forms import Form
@@ -51,18 +50,18 @@ def drive(
     watch: Callable[[Tick], None] = lambda tick: None,
     use: int = seeds.EVALUATION,
     steps: float = math.inf,
+    widest: int = defaults.WIDEST,
 ) -> list[Episode]:
-    """The trial's episodes, or as many as fit into about `steps`."""
+    """The trial's episodes, or as many as fit into about `steps`. A native batch has `widest` rows at most."""
     tolerance = Tolerance(trial.max_errors)
     with one_blas_thread(), ExitStack() as stack:
         video = stack.enter_context(Video(trial.video)) if trial.video else None
-        envs, count = _open(trial, form, tolerance)
+        envs, count = _open(trial, form, tolerance, widest)
         stack.enter_context(closing(envs))
         if policy:
             require_fit(policy, envs)
         starts = Starts(seeds.first_seed(trial.seed, use), stop=count)
-        limits = Limits(step_limit(envs.has_time_limit, trial.max_episode_steps))
-        episodes = Episodes(envs, Judge(envs, trial.success, trial.failure), starts, limits)
+        episodes = Episodes.whole(envs, trial, starts)
         expert = Scripted(form, envs, tolerance, checks=False) if form else Expert(envs)
         gate.seat(envs.size, envs.action_space, np.random.default_rng(0))
 
@@ -75,13 +74,13 @@ def drive(
         return episodes.confirmed(rollout.finish(steps, seen), warn=True)
 
 
-def _open(trial: Trial, form: Form | None, tolerance: Tolerance) -> tuple[Envs, int]:
+def _open(trial: Trial, form: Form | None, tolerance: Tolerance, widest: int) -> tuple[Envs, int]:
     """The envs, and the number of episodes."""
     source = Source(trial.env, trial.env_kwargs, rendered=trial.video is not None)
     count = trial.episodes or (200 if source.is_batched else 20)
 
     def size(first: Any) -> int:
-        usual = defaults.WIDEST if first is None else defaults.separate_envs(first.observation_space, source, form)
+        usual = widest if first is None else defaults.separate_envs(first.observation_space, source, form)
         return min(count, trial.num_envs or usual)
 
     batched = not (trial.video or (form and form.needs_single_env))

@@ -10,8 +10,8 @@ from dagger import seeds
 from dagger.config import Config
 from dagger.defaults import WIDEST, Plan
 from dagger.envs.base import Envs
-from dagger.envs.outcomes import UNKNOWN, Judge
-from dagger.episodes import Episode, Episodes, Limits, Starts, step_limit
+from dagger.envs.outcomes import UNKNOWN
+from dagger.episodes import Episode, Episodes, Starts
 from dagger.errors import DaggerError, log
 from dagger.experts.expert import Expert
 from dagger.gates import Gate
@@ -54,8 +54,7 @@ class Validation:
         envs, lent = self._envs, None if self._open_own else training.envs.save()
         rebuilds = list(envs.rebuilds)
         starts = Starts(seeds.first_seed(config.seed, seeds.VALIDATION), self._worker, config.workers, count)
-        limits = Limits(step_limit(envs.has_time_limit, config.max_episode_steps))
-        episodes = Episodes(envs, Judge(envs, config.success, config.failure), starts, limits)
+        episodes = Episodes.whole(envs, config, starts)
         ended = Rollout(episodes, policy, Gate(), Expert(envs)).finish(steps / config.workers)
         if not self._open_own:
             envs.forget()
@@ -74,8 +73,9 @@ def require_outcomes(training: Episodes, config: Config) -> None:
     if training.judge.has_signal:
         return
     envs, starts = training.envs, Starts(seeds.first_seed(config.seed, seeds.VALIDATION), stop=1)
-    episodes = Episodes(envs, training.judge, starts, Limits(step_limit(envs.has_time_limit, config.max_episode_steps)))
-    ended = Rollout(episodes, Blank(envs.action_space, envs.size), Gate(), Expert(envs)).finish()
+    ended = Rollout(
+        Episodes.whole(envs, config, starts), Blank(envs.action_space, envs.size), Gate(), Expert(envs)
+    ).finish()
     training.abandon()
     if ended[0].outcome == UNKNOWN:
         raise DaggerError(

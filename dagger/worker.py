@@ -86,6 +86,7 @@ class Worker:
             has_time_limit=envs.has_time_limit,
             has_mirror=config.mirror and envs.mirror() is not None,
             sparing=self.gate.sparing,
+            steps_per_label=defaults.steps_per_label(self.gate),
         )
 
     def _open(self, size: Callable[[Any], int], first_row: int) -> Envs:
@@ -108,6 +109,8 @@ class Worker:
             gate.load(order.learned)
             gate.seat(envs.size, envs.action_space, rng)
             gate.start(order.round, rng)
+            if order.round == 1 and gate.needs_policy and self.episodes.rows.running.any():
+                gate.reset(self.episodes.rows.running.nonzero()[0])  # these episodes are new to it
 
         if order.place:
             checkpoint.resume(rollout, order.place, order.round, start_gate)

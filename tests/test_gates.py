@@ -102,6 +102,30 @@ def test_a_resumed_run_equals_one_never_stopped(out, name):
     assert differences(parts, train(out / "whole", rounds=4, **settings)) == []
 
 
+@pytest.mark.parametrize("method", ["doubt", "safe", "lazy", "thrifty", "dart"])
+@pytest.mark.parametrize("before", ["dagger", "ensemble"])
+def test_a_run_can_go_on_under_another_gate(out, before, method):
+    train(out, method=before, members=3)
+    assert train(out, method=method, members=3, rounds=3, accept_changes=True).history[-1]["labels"] == 180
+
+
+def test_a_tolerance_set_later_holds_and_a_mixture_cannot_begin_midway(out):
+    train(out, method="safe")
+    assert train(out, method="safe", tolerance=0.0025, rounds=3, accept_changes=True).history[2]["tolerance"] == 0.0025
+    with pytest.raises(DaggerError, match="only one of them keeps a mixture"):
+        train(out, method="smile", rounds=4, accept_changes=True)
+
+
+def test_a_gate_that_is_meant_to_ask_seldom_gets_the_steps_for_it(out):
+    assert train(out, thin=0.004, labels_per_round=20, num_envs=8).history[-1]["labels"] == 40
+
+
+@pytest.mark.parametrize("period", [1, 2, 64])
+def test_a_running_threshold_keeps_its_share_of_tied_and_periodic_values(period):
+    top = Top(0.1)
+    assert np.mean([top(np.full(4, i % period, np.float32)) for i in range(20_000)]) == pytest.approx(0.1, abs=0.02)
+
+
 def test_what_a_gate_learns_reaches_its_workers(out):
     run = train(out, method="safe", workers=2, rounds=3)
     assert [entry["queries"] for entry in run.history] == [60, 120, 180]
@@ -343,6 +367,8 @@ def test_large_frames_with_no_label_are_left_out_unless_they_are_asked_for(out, 
         ({"method": "doubt", "members": 1}, "doubt reads the learner's doubt, and one member has none"),
         ({"method": "dropout", "dropout": 0}, "one member has none"),
         ({"method": "doubt", "gate_kwargs": {"thin": 1}}, "by their own names"),
+        ({"method": "safe", "threshold": 5}, "from 0 to 1"),
+        ({"method": "thrifty", "keep_frames": False}, "needs keep_frames"),
         ({"thin": 0}, "thin is 0"),
         ({"method": "saef"}, "Did you mean 'safe'"),
     ],

@@ -28,6 +28,7 @@ def test_a_guard_halves_crashes_and_is_scored_apart_from_the_unaided_policy(car)
     guarded, test = dagger.guard(car), {"env_kwargs": {"track": "test"}}
     result = dagger.evaluate(guarded, **test)
     assert list(guarded.thresholds) == ["classifier", "risk", "doubt", "novelty"]
+    assert guarded.queries < 20_000
     assert result.returns == dagger.evaluate(car, **test).returns
     assert result.guarded.seeds == result.seeds
     assert result.guarded.outcomes.count("failure") < result.outcomes.count("failure") / 2

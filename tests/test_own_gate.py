@@ -52,6 +52,7 @@ def test_what_fit_sets_reaches_the_next_round_the_history_and_a_resumed_run(out,
     train(out / "parts", gate=Learning, workers=workers)
     run = train(out / "parts", gate=Learning, workers=workers, rounds=4)
     assert [(entry["fits"], entry["labels"]) for entry in run.history] == [(1, 60), (2, 120), (3, 180), (4, 240)]
+    assert run.history[0]["gate.labels"] == -1
     assert np.array_equal(run.dataset["gate.fits"], run.dataset["round"])
     assert differences(run, train(out / "whole", gate=Learning, workers=workers, rounds=4)) == []
 
@@ -77,6 +78,23 @@ def test_a_gate_hears_of_every_new_episode_even_after_one_was_cut_off(out):
     run = train(out, Unrepeatable, gate=Counting, rounds=3)
     assert list(run.dataset.episodes["outcome"]).count("cut off") == 3
     assert np.array_equal(run.dataset["gate.step"], run.dataset["step"])
+
+
+def test_episodes_that_began_in_the_demonstration_are_new_to_the_gate(out):
+    class Ageing(dagger.Gate):
+        def reset(self, rows):
+            self.age = 0
+
+        def ask(self, obs, proposal):
+            self.age += 1
+            return self.age % 2 == 0
+
+        def fit(self, lesson):
+            return {"none": len(lesson.propose(lesson.fresh().rows[:0]).action)}
+
+    run = train(out, gate=Ageing)
+    assert (run.dataset["step"][60], run.dataset["asked"][60:64].tolist()) == (10, [False, True, False, True])
+    assert run.history[1]["none"] == 0
 
 
 def test_the_command_line_takes_a_gate_and_a_change_to_it_is_refused(out, capsys):

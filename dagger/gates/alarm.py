@@ -5,14 +5,14 @@ from collections.abc import Callable
 import numpy as np
 
 from dagger.gates.base import Gate
-from dagger.gates.danger import evidence
+from dagger.gates.danger import odds
 from dagger.learners import probes
 from dagger.spaces import Array, Obs, Space
 from dagger.steps import Proposal
 
 SIGNALS: dict[str, Callable[[probes.Probe, Proposal], Array]] = {
-    "classifier": lambda probe, proposal: probes.odds(probe, evidence(proposal)),
-    "risk": lambda probe, proposal: probes.odds(probe, evidence(proposal)),
+    "classifier": odds,
+    "risk": odds,
     "doubt": lambda probe, proposal: proposal.doubt,
     "novelty": lambda probe, proposal: probes.novelty(probe, proposal.features),
 }

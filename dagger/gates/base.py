@@ -19,6 +19,8 @@ class Gate:
     needs_policy = True  # so the expert drives round 0, and the gate begins with round 1
     needs_doubt = False
     needs_outcomes = False
+    needs_frames = False  # of steps with no label
+    rate = 1.0  # the least share of steps that it expects to ask on
     sparing = False  # it learns from few, well-spread labels, so that rounds are smaller by default
 
     # These are set before any hook is called.

@@ -19,7 +19,7 @@ class Beta(Gate):
     needs_policy = False
 
     def __init__(self, beta: Schedule = 0.0, thin: float = 1.0) -> None:
-        self._schedule, self.thin, self.sparing = beta, thin, thin <= 0.25
+        self._schedule, self.rate, self.sparing = beta, thin, thin <= 0.25
         self.beta = share(beta, 0)
 
     def start(self, round: int, rng: Generator) -> None:
@@ -27,7 +27,7 @@ class Beta(Gate):
 
     def ask(self, obs: Obs, proposal: Proposal) -> Array:
         self._coins = self.rng.random(self.num_envs)
-        return self._coins < self.beta + self.thin * (1 - self.beta)
+        return self._coins < self.beta + self.rate * (1 - self.beta)
 
     def drive(self, proposal: Proposal, answer: Answer) -> Choice:
         return hand_over(proposal, answer, self._coins < self.beta)

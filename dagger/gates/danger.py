@@ -3,6 +3,7 @@
 import numpy as np
 
 from dagger.envs.outcomes import FAILURE, TIMEOUT
+from dagger.learners import probes
 from dagger.spaces import Array
 from dagger.steps import Proposal
 
@@ -12,6 +13,10 @@ DISCOUNT = 0.98  # a step, of a failure to come
 def evidence(proposal: Proposal) -> Array:
     action = proposal.action.reshape(len(proposal.action), -1)
     return np.concatenate([proposal.features, action, np.log(proposal.doubt + 1e-12)[:, None]], 1, dtype=np.float32)
+
+
+def odds(classifier: probes.Probe, proposal: Proposal) -> Array:
+    return probes.odds(classifier, evidence(proposal))
 
 
 def failed(outcomes: Array) -> Array:

@@ -22,7 +22,7 @@ class Doubt(Gate):
     needs_doubt = sparing = True
 
     def __init__(self, thin: float = 0.02, top: float = 0.2, threshold: float | None = None) -> None:
-        self.thin, self.top, self.threshold = thin, top, threshold
+        self.rate, self.top, self.threshold = thin, top, threshold
         self.known, self.sketch = np.zeros((0, 0), np.float32), np.zeros((0, 0), np.float32)
 
     def start(self, round: int, rng: Generator) -> None:
@@ -37,7 +37,7 @@ class Doubt(Gate):
         self._bar = self._bar if self._bar < np.inf else float(scores.max())
         asked: Array = (scores >= self._bar) & (unsure | (self.threshold is None))
         # Each query raises the bar and each step lowers it, so that `thin` of the steps are asked, whatever the scores.
-        excess = np.count_nonzero(asked) - self.thin * self.num_envs
+        excess = np.count_nonzero(asked) - self.rate * self.num_envs
         self._bar = max(self._bar + PUSH * excess / max(self.num_envs / 16, 1), np.log(SAME) - 1)
         return asked
 

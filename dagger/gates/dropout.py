@@ -12,10 +12,10 @@ class Dropout(Gate):
     needs_doubt = True
 
     def __init__(self, top: float = 0.1, threshold: float | None = None) -> None:
-        self.top, self.threshold = top, threshold
+        self.rate, self.threshold = top, threshold
 
     def start(self, round: int, rng: Generator) -> None:
-        self._unsure = Top(self.top, self.threshold)
+        self._unsure = Top(self.rate, self.threshold)
 
     def ask(self, obs: Obs, proposal: Proposal) -> Array:
         return self._unsure(proposal.doubt)

@@ -16,7 +16,7 @@ class Lazy(Latched, Safe):
         self, top: float | None = None, tolerance: float | None = None, threshold: float | None = None
     ) -> None:
         super().__init__(caution=1.0, top=top, tolerance=tolerance, threshold=threshold)
-        self.top = top or 0.1
+        self.top = top or 0.1  # only now, since a `top` that is given overrules a tolerance's threshold
 
     def ask(self, obs: Obs, proposal: Proposal) -> Array:
         self.sound(proposal)

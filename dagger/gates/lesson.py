@@ -34,14 +34,18 @@ class Lesson:
         """Of the latest rounds. A policy's errors on rows that it has trained on all look small."""
         if not self.round:
             return self._crossed
-        rows = np.flatnonzero(self.dataset["labelled"] & (self.dataset["round"] > max(self.round - rounds, 0)))
+        rows = self._labelled(max(self.round + 1 - rounds, 1))
         return Fresh(rows, *(self.dataset.column(name)[rows] for name in ("proposal", "doubt", "label")))
+
+    def _labelled(self, first_round: int) -> Array:
+        rounds = self.dataset["round"]
+        return np.flatnonzero(self.dataset["labelled"] & (rounds >= first_round) & (rounds <= self.round))
 
     @cached_property
     def _crossed(self) -> Fresh:
         """No policy saw the first round, so each half of it is judged by one that is fitted on the other half."""
-        rows = np.argsort(self.dataset["episode"], kind="stable")
-        rows = rows[self.dataset["labelled"][rows]]
+        rows = self._labelled(0)
+        rows = rows[np.argsort(self.dataset["episode"][rows], kind="stable")]
         halves = np.array_split(rows, 2) if len(rows) > 1 else [rows, rows]
         judged = [self.refit(np.sort(other)).propose_on(self.dataset, half) for half, other in (halves, halves[::-1])]
         action, doubt, *_ = map(np.concatenate, zip(*judged, strict=True))

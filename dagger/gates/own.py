@@ -15,7 +15,7 @@ from dagger.naming import name_of
 from dagger.spaces import Array, Obs, Space
 from dagger.steps import Answer, Choice, Proposal
 
-_TRAITS = ("needs_policy", "needs_doubt", "needs_outcomes", "sparing")
+_TRAITS = ("needs_policy", "needs_doubt", "needs_outcomes", "needs_frames", "rate", "sparing")
 
 
 class Own(Gate):

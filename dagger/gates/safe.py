@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.random import Generator
 
+from dagger.errors import DaggerError
 from dagger.gates.base import Figures, hand_over
-from dagger.gates.danger import evidence
+from dagger.gates.danger import evidence, odds
 from dagger.gates.deviation import Measuring
 from dagger.gates.lesson import Lesson
 from dagger.gates.top import Top
@@ -33,25 +34,28 @@ class Safe(Measuring):
     ) -> None:
         super().__init__(tolerance)
         self.caution, self.chance, self.top = caution, thin + caution * (1 - thin), top
-        self.sparing = caution < 0.5
+        if (threshold or 0) > 1:
+            raise DaggerError(f"threshold is {threshold}, but here it is a chance of being unsafe, from 0 to 1.")
+        self.sparing, self.rate = caution < 0.5, self.chance * (top or ALARMS)
         self.unsafe_share = 0.0  # of the last round's steps
         self.threshold = 0.5 if self.by_hand and threshold is None and top is None else threshold
         self.classifier: probes.Probe = {}
 
     def start(self, round: int, rng: Generator) -> None:
         with np.errstate(divide="ignore"):
-            odds = (
+            fixed = (
                 None if self.threshold is None else float(np.log(self.threshold) - np.log(max(1 - self.threshold, 0)))
             )
         wary = float(np.clip(MARGIN * self.unsafe_share, ALARMS, 0.9))
-        self._unsafe = Top(self.top or ALARMS + self.caution * (wary - ALARMS), odds)
+        self._unsafe = Top(self.top or ALARMS + self.caution * (wary - ALARMS), fixed)
         self._alarms = self._steps = 0
 
     def sound(self, proposal: Proposal) -> None:
         """Set each row's alarm, and its chance of being asked."""
-        self._alarm = self._unsafe(probes.odds(self.classifier, evidence(proposal)))
+        self._alarm = self._unsafe(odds(self.classifier, proposal))
         self._alarms, self._steps = self._alarms + int(self._alarm.sum()), self._steps + self.num_envs
-        audit = min(AUDITS * self._alarms / max(self._steps - self._alarms, 1), 1)
+        share = self._unsafe.share if self.threshold is None else self._alarms / self._steps
+        audit = AUDITS * share / max(1 - share, AUDITS)
         self._chances = self.chance * np.where(self._alarm, 1, audit)
 
     def ask(self, obs: Obs, proposal: Proposal) -> Array:
@@ -67,11 +71,8 @@ class Safe(Measuring):
         if not len((fresh := lesson.fresh()).rows):
             return {"precision": None, "recall": None, "tolerance": self.tolerance}
         weights, scores = None, dict.fromkeys(("precision", "recall"))
-        if self.classifier:
-            alarm, weights = (
-                lesson.dataset.column("gate.alarm")[fresh.rows],
-                1 / lesson.dataset["gate.chance"][fresh.rows],
-            )
+        if "gate.chance" in lesson.dataset and (chances := lesson.dataset["gate.chance"][fresh.rows]).all():
+            alarm, weights = lesson.dataset["gate.alarm"][fresh.rows], 1 / chances
             scores = precision_and_recall(alarm, self.unsafe(fresh.action, fresh.label), weights)
         self.calibrate(lesson, weights)
         self.unsafe_share = float(np.average(self.unsafe(fresh.action, fresh.label), weights=weights))

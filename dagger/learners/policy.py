@@ -101,6 +101,8 @@ class Policy:
 
     def propose_on(self, dataset: "Dataset", rows: Array) -> Proposal:
         """For any number of a dataset's rows."""
+        if not len(rows):
+            return Proposal(*(part[:0] for part in self.propose(spaces.blank(self.observation_space, 1))))
         size = 256 if self.network else 4096
         parts = (self.propose(dataset.observations(rows[i : i + size])) for i in range(0, len(rows), size))
         return Proposal(*map(np.concatenate, zip(*parts, strict=True)))
