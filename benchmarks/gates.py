@@ -4,6 +4,7 @@ python benchmarks/gates.py [drive] [lunar] [--seeds N] [--jobs N] [--only NAME .
 """
 
 import argparse
+import json
 import logging
 import tempfile
 import warnings
@@ -33,7 +34,7 @@ class Task(NamedTuple):
 TASKS = {
     "drive": Task(
         "Drive-v0 in regular traffic",
-        {"labels_per_round": 1000, "num_envs": 8},
+        {"labels_per_round": 1000, "steps": 500, "num_envs": 8},
         {"env_kwargs": {"track": "test"}, "episodes": 200, "seed": 1},
         "success_rate",
         0.9,
@@ -49,6 +50,7 @@ TASKS = {
             "env": "LunarLander-v3",
             "expert": "gymnasium.envs.box2d.lunar_lander:heuristic",
             "labels_per_round": 25,
+            "steps": 100,
             "num_envs": 2,
         },
         {"episodes": 200, "seed": 1},
@@ -190,6 +192,7 @@ if __name__ == "__main__":
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--only", nargs="+", default=[*RUNS, "guard"], choices=[*RUNS, "guard"])
     parser.add_argument("--pictures", type=Path, default=Path(__file__).parents[1] / "docs")
+    parser.add_argument("--curves", type=Path, help="a folder for every run's figures, as JSON")
     arguments = parser.parse_args()
     seeds = range(arguments.seeds)
     with ProcessPoolExecutor(arguments.jobs, env={"OMP_NUM_THREADS": "1"}) as pool:
@@ -199,6 +202,8 @@ if __name__ == "__main__":
             guards = [pool.submit(guard, task, seed) for seed in seeds if "guard" in arguments.only]
             results = {name: [run.result() for run in runs] for name, runs in pending.items()}
             results = dict(sorted(results.items(), key=lambda row: np.median([run["needed"] for run in row[1]])))
+            if arguments.curves:
+                (arguments.curves / f"gates-{key}.json").write_text(json.dumps(results, default=float))
             print(f"\n{task.title}\n")
             table(task, results)
             if results:

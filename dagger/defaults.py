@@ -101,6 +101,7 @@ def plan(config: Config, source: Source, facts: Facts) -> Plan:
     frame = sum(
         leaf.of(spaces.blank(facts.observation_space, 1)).nbytes for leaf in spaces.images(facts.observation_space)
     )
+    thorough = min(labels * (1 if images else 2), 500) * facts.sparing  # costly labels are worth a longer fit
     chosen: dict[str, Any] = {
         "rounds": 20 if facts.sparing else 10,
         "labels_per_round": labels,
@@ -111,7 +112,7 @@ def plan(config: Config, source: Source, facts: Facts) -> Plan:
         "bootstrap": False,
         "dropout": 0.0,
         "size": 64 if facts.batched else 96,  # where steps cost nothing, the learner sets the pace
-        "steps": int(np.clip(labels // (3 if images else 2), 100, 1500)),
+        "steps": int(np.clip(max(labels // (3 if images else 2), thorough), 100, 1500)),
         "batch": 64 if images else 128,
         "rate": 1e-3 if images else 5e-3,
         "network_rate": 1e-3 if learner == "cnn" else 3e-4,

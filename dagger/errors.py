@@ -15,9 +15,9 @@ class WorkerLost(RuntimeError):
     """A worker died or hung."""
 
 
-def unknown(kind: str, name: str, known: Iterable[str]) -> DaggerError:
+def unknown(kind: str, name: str, known: Iterable[str], stem: str = "") -> DaggerError:
     known = sorted(known)
-    near = get_close_matches(name.lower(), known, 1)
+    near = get_close_matches((stem or name).lower(), known, 1)
     advice = f"Did you mean {near[0]!r}?" if near else f"There are: {', '.join(known)}."
     return DaggerError(f"There is no {kind} {name!r}. {advice}")
 

@@ -85,6 +85,8 @@ def evaluate(policy: Any, env: Any = None, **settings: Any) -> Evaluation:
         raise DaggerError("No expert helps in an evaluation. To score one, pass it in the policy's place.")
     if isinstance(policy, str | os.PathLike) and (Path(policy) / ABOUT).exists():
         policy = load(policy)
+    elif isinstance(policy, str | os.PathLike) and Path(policy).suffix == ".safetensors":
+        policy = Policy.load(policy)
     given = {name: value for name, value in (settings | {"env": env}).items() if value is not None}
     run = policy.run if isinstance(policy, Guarded) else policy
     trial = Trial.of(**(trials.on_own_env(run, given) if isinstance(run, Run) else given))

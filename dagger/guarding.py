@@ -9,7 +9,7 @@ import numpy as np
 
 from dagger import memory, seeds, spaces, trials
 from dagger.config import Guarding, Trial
-from dagger.errors import DaggerError, unknown
+from dagger.errors import DaggerError, log, unknown
 from dagger.experts.forms import Form
 from dagger.gates import Gate, danger
 from dagger.gates.alarm import SIGNALS, Alarm
@@ -38,6 +38,10 @@ def guard(run: Run | str | os.PathLike[str], expert: Any = None, env: Any = None
 
     The env and the expert are the run's own by default.
     """
+    if not isinstance(run, Run | str | os.PathLike):
+        raise DaggerError(
+            "guard needs a run or its folder, not a policy alone: novelty is learned from the run's data."
+        )
     run = run if isinstance(run, Run) else load(run)
     given = {name: value for name, value in (settings | {"env": env, "expert": expert}).items() if value is not None}
     wish = Guarding.of(**given)
@@ -102,6 +106,8 @@ class _Setup:
             drives.append(drive(costly=True))
             if abs(drives[-1]["asked"].mean() / self._wish.expert_share - 1) < CLOSE:
                 break
+        if not 0.5 < (share := drives[-1]["asked"].mean()) / self._wish.expert_share < 1.5:
+            log.warning("When the thresholds were last tried, the expert drove %.0f%% of the steps.", 100 * share)
         return sum(int(steps["asked"].sum()) for steps in drives)
 
     def _drive(

@@ -1,6 +1,7 @@
 """The family at a glance: a method is a name for a gate and a way to fit the learner."""
 
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -53,7 +54,9 @@ _GATE_SETTINGS = sorted(set().union(*(_takes(method.gate) for method in METHODS.
 def gate_for(config: Config) -> Gate:
     """A new gate, with those of the settings that it names."""
     if config.method not in METHODS:
-        raise unknown("method", config.method, METHODS)
+        raise unknown("method", config.method, METHODS, re.sub(r"(?i)(?<=\w)[-_ ]?dagger$", "", config.method))
+    if isinstance(config.gate, str) and config.gate in METHODS:
+        raise DaggerError(f"gate is for a class of your own. Pass method={config.gate!r}.")
     maker = METHODS[config.method].gate if config.gate is None else find(config.gate, "gate")
     name = config.method if config.gate is None else f"the gate {name_of(config.gate)}"
     given = {setting: value for setting in _GATE_SETTINGS if (value := getattr(config, setting)) is not None}

@@ -102,7 +102,7 @@ def summary(run: Run) -> str:
     if last.get("precision") is not None and last.get("recall") is not None:
         lines.append(
             f"On the last round's fresh states, the safety classifier had {last['precision']:.0%} precision and "
-            f"{last['recall']:.0%} recall."
+            f"{last['recall']:.0%} recall, where {last['unsafe_share']:.0%} were unsafe."
         )
     labels = run.dataset["label"][run.dataset["labelled"]]
     for i, common in enumerate(history.commonest(labels)):

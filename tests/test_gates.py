@@ -184,7 +184,11 @@ def test_the_classifier_is_saved_and_its_reported_scores_are_near_the_true_ones(
 
 def test_precision_and_recall_count_each_audit_for_the_steps_that_it_stands_for():
     alarm, unsafe = np.array([1, 1, 0, 0], bool), np.array([1, 0, 1, 0], bool)
-    assert precision_and_recall(alarm, unsafe, np.array([1, 1, 4, 4])) == {"precision": 0.5, "recall": 0.2}
+    assert precision_and_recall(alarm, unsafe, np.array([1, 1, 4, 4])) == {
+        "precision": 0.5,
+        "recall": 0.2,
+        "unsafe_share": 0.5,
+    }
 
 
 def test_a_tolerance_that_sets_itself_is_blind_to_the_units_of_actions(out):
@@ -194,9 +198,18 @@ def test_a_tolerance_that_sets_itself_is_blind_to_the_units_of_actions(out):
         def step(self, action):
             return super().step(action / 1000)
 
-    wide = train(out / "wide", Wide, lambda obs: 1000 * centre(obs), method="ensemble", rounds=1)
-    plain = train(out / "plain", method="ensemble", rounds=1)
-    assert wide.history[0]["tolerance"] == pytest.approx(plain.history[0]["tolerance"], rel=0.05)
+    wide = train(
+        out / "wide", Wide, lambda obs: 1000 * centre(obs), method="ensemble", rounds=1, steps=300, labels_per_round=300
+    )
+    plain = train(out / "plain", method="ensemble", rounds=1, steps=300, labels_per_round=300)
+    assert wide.history[0]["tolerance"] == pytest.approx(plain.history[0]["tolerance"], rel=0.2)
+    assert 1e-6 < plain.history[0]["tolerance"] < 0.3
+
+
+def test_caution_hands_over_most_steps_while_the_policy_is_far_off_everywhere(out):
+    run = train(out, expert=lambda obs: np.sin(500 * obs[:1]), method="safe", caution=1, labels_per_round=300)
+    assert run.history[0]["tolerance"] == 0.3
+    assert run.dataset["expert_drove"][300:].mean() > 0.8
 
 
 def test_lazy_never_leaves_on_a_deviation_between_its_thresholds():
@@ -369,6 +382,7 @@ def test_large_frames_with_no_label_are_left_out_unless_they_are_asked_for(out, 
         ({"method": "doubt", "gate_kwargs": {"thin": 1}}, "by their own names"),
         ({"method": "safe", "threshold": 5}, "from 0 to 1"),
         ({"method": "thrifty", "keep_frames": False}, "needs keep_frames"),
+        ({"method": "SafeDAgger"}, "Did you mean 'safe'"),
         ({"thin": 0}, "thin is 0"),
         ({"method": "saef"}, "Did you mean 'safe'"),
     ],

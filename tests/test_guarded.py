@@ -46,6 +46,7 @@ def test_predict_drives_as_evaluate_does_and_survives_saving(car, tmp_path):
         obs, reward, *ended, _ = env.step(guarded.predict(obs, env=env)[0])
         total, over = total + reward, any(ended)
     assert (total, guarded.expert_share) == pytest.approx((result.returns[0], result.expert_share))
+    assert dagger.evaluate(tmp_path / "car.safetensors", episodes=3).returns == dagger.evaluate(car, episodes=3).returns
     assert np.array_equal(dagger.Policy.load(tmp_path / "car.safetensors").predict(obs)[0], car.policy.predict(obs)[0])
 
 

@@ -114,6 +114,8 @@ def gate_with(**hooks):
     [
         ({"gate": len}, "must be a class with an ask method"),
         ({"gate": Lane}, "must be a class with an ask"),
+        ({"gate": dagger.Gate}, "must be a class with an ask"),
+        ({"gate": "doubt"}, "Pass method='doubt'"),
         ({"gate": "toys:Nothing"}, "Cannot load the gate"),
         ({"gate": Astray, "gate_kwargs": {"limt": 1}}, "limt"),
         ({"gate": Astray(), "gate_kwargs": {"limit": 1}}, "already made"),

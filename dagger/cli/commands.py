@@ -43,14 +43,16 @@ def evaluate(path: Path | None, given: dict[str, Any]) -> Result:
         raise DaggerError("Name either a run's folder, as in: dagger eval runs/drive-dagger-0, or an --expert.")
     if share is not None and not guards:
         raise DaggerError("--expert-share belongs to --guard.")
-    driver = dagger.load(path) if path else settings.pop("expert")
+    driver: Any = dagger.load(path) if path else settings.pop("expert")
     if guards:  # on the run's own env unless another is named, so that test roads set no threshold
         names = Task.model_fields.keys() - ({"seed"} if "env" in given else {"seed", "env_kwargs"})
         driver = dagger.guard(driver, expert_share=share, **{name: settings[name] for name in names & settings.keys()})
         settings.pop("expert", None)
     result = dagger.evaluate(driver, **settings)
     video = f"\nThe first episode is in {given['video']}." if "video" in given else ""
-    return Result(f"{result}{video}", result.as_dict())
+    cost = {"guard_queries": driver.queries} if guards else {}
+    told = f"\nSetting the guard's thresholds took {driver.queries:,} queries." if guards else ""
+    return Result(f"{result}{told}{video}", result.as_dict() | cost)
 
 
 def check(file: Path | None, given: dict[str, Any]) -> Result:

@@ -9,7 +9,7 @@ from dagger.learners.codecs import scaling
 from dagger.spaces import Array
 
 UNSAFE = 0.2  # the share of fresh states that a tolerance which sets itself leaves unsafe
-LEAST = 1e-6
+LEAST, MOST = 1e-6, 0.3  # of such a tolerance: a policy that is far off everywhere is unsafe everywhere
 
 
 class Measuring(Gate):
@@ -37,6 +37,5 @@ class Measuring(Gate):
         if isinstance(self.action_space, Box) and not self.by_hand and len((fresh := lesson.fresh()).rows):
             self.measure_in_spreads(lesson)
             deviations = self.deviation(fresh.action, fresh.label)
-            self.tolerance = max(
-                float(np.quantile(deviations, 1 - UNSAFE, weights=weights, method="inverted_cdf")), LEAST
-            )
+            usual = np.quantile(deviations, 1 - UNSAFE, weights=weights, method="inverted_cdf")
+            self.tolerance = float(np.clip(usual, LEAST, MOST))

@@ -21,7 +21,7 @@ _TRAITS = ("needs_policy", "needs_doubt", "needs_outcomes", "needs_frames", "rat
 class Own(Gate):
     def __init__(self, gate: Any) -> None:
         self._gate, self._name = gate, f"the gate {name_of(gate)}"
-        if not callable(getattr(gate, "ask", None)):
+        if not callable(ask := getattr(gate, "ask", None)) or getattr(ask, "__func__", None) is Gate.ask:
             raise DaggerError(f"gate must be a class with an ask(obs, proposal) method, which {name_of(gate)} is not.")
         for trait in _TRAITS:
             setattr(self, trait, getattr(gate, trait, getattr(Gate, trait)))

@@ -14,9 +14,10 @@ from dagger.spaces import Array, Obs
 from dagger.steps import Answer, Choice, Proposal
 
 ALARMS = 0.15  # the share of steps on which the alarm sounds, with no caution
-MARGIN = 1.5  # with full caution, the alarms for each unsafe step
+WARY = (0.1, 0.2, 0.5), (ALARMS, 0.2, 0.9)  # with full caution: shares of unsafe steps, and the alarms for them
 AUDITS = 0.2  # queries on steps that seem safe, for each on one that does not: only they can show what it misses
 ROUNDS, MOST = 4, 8000  # the latest rounds, and rows, that the classifier learns from
+_UNSCORED: dict[str, float | None] = dict.fromkeys(("precision", "recall", "unsafe_share"))
 
 
 class Safe(Measuring):
@@ -46,7 +47,7 @@ class Safe(Measuring):
             fixed = (
                 None if self.threshold is None else float(np.log(self.threshold) - np.log(max(1 - self.threshold, 0)))
             )
-        wary = float(np.clip(MARGIN * self.unsafe_share, ALARMS, 0.9))
+        wary = float(np.interp(self.unsafe_share, *WARY))
         self._unsafe = Top(self.top or ALARMS + self.caution * (wary - ALARMS), fixed)
         self._alarms = self._steps = 0
 
@@ -69,8 +70,8 @@ class Safe(Measuring):
     def fit(self, lesson: Lesson) -> Figures:
         """It learns each row's deviation from before the policy trained on that row, after which all look safe."""
         if not len((fresh := lesson.fresh()).rows):
-            return {"precision": None, "recall": None, "tolerance": self.tolerance}
-        weights, scores = None, dict.fromkeys(("precision", "recall"))
+            return _UNSCORED | {"tolerance": self.tolerance}
+        weights, scores = None, _UNSCORED
         if "gate.chance" in lesson.dataset and (chances := lesson.dataset["gate.chance"][fresh.rows]).all():
             alarm, weights = lesson.dataset["gate.alarm"][fresh.rows], 1 / chances
             scores = precision_and_recall(alarm, self.unsafe(fresh.action, fresh.label), weights)
@@ -88,4 +89,5 @@ class Safe(Measuring):
 def precision_and_recall(alarm: Array, unsafe: Array, weights: Array) -> dict[str, float | None]:
     caught = weights[alarm & unsafe].sum()
     among = {"precision": alarm, "recall": unsafe}
-    return {name: caught / weights[rows].sum() if rows.any() else None for name, rows in among.items()}
+    scores = {name: caught / weights[rows].sum() if rows.any() else None for name, rows in among.items()}
+    return scores | {"unsafe_share": np.average(unsafe, weights=weights)}  # the precision of alarms at random
