@@ -28,15 +28,14 @@ class Validation:
         self._envs = None if open_own else training.envs
         self._due = self._cuts_long = False
 
-    def prepare(self, plan: Plan, expert: Expert) -> None:
+    def prepare(self, plan: Plan, expert: Expert, rate: float) -> None:
         """Decide, before the round's last checkpoint, what becomes of the episodes under way."""
         envs, rows = self._training.envs, self._training.rows
         self._due = plan.eval_episodes != 0
         if self._open_own or not self._due:
             return
-        self._cuts_long = (rows.steps * rows.running).max() >= plan.labels_per_round // (
-            self._config.workers * envs.size
-        )
+        round_steps = plan.labels_per_round / rate // (self._config.workers * envs.size)  # at the gate's `rate`
+        self._cuts_long = (rows.steps * rows.running).max() >= round_steps
         if self._cuts_long and plan.eval_episodes is None:
             self._due = False  # or the learner might never see how episodes end
         elif not envs.can_wait or expert.remembers:

@@ -136,7 +136,7 @@ class Worker:
                 labels -= (gained := int(np.count_nonzero(tick.choice.labelled)))
                 steps -= int(np.count_nonzero(tick.live))
                 self._pulse(gained)
-            self._validation.prepare(order.plan, self.expert)
+            self._validation.prepare(order.plan, self.expert, gate.rate)
             self._journal.commit(checkpoint.take(rollout, order.round))
 
     def validate(self, policy: Policy, count: int, steps: float) -> tuple[list[Episode], int]:

@@ -126,6 +126,11 @@ def test_a_running_threshold_keeps_its_share_of_tied_and_periodic_values(period)
     assert np.mean([top(np.full(4, i % period, np.float32)) for i in range(20_000)]) == pytest.approx(0.1, abs=0.02)
 
 
+def test_rounds_of_few_labels_and_many_steps_are_validated_on_the_only_env(out):
+    run = train(out, lambda: Lane(200), method="doubt", labels_per_round=20, eval_episodes=None, rounds=4)
+    assert all(entry["scored"] for entry in run.history[1:])
+
+
 def test_what_a_gate_learns_reaches_its_workers(out):
     run = train(out, method="safe", workers=2, rounds=3)
     assert [entry["queries"] for entry in run.history] == [60, 120, 180]

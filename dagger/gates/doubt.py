@@ -16,6 +16,7 @@ from dagger.steps import Answer, Choice, Proposal
 LABELS, WIDEST = 2048, 64  # the latest labels that it remembers; the numbers for each
 SAME = 1e-3  # the squared distance below which states count as one
 PUSH = 0.1  # how far a query raises the logarithm of the bar
+FIRST_PUSH = 3.0  # bolder at first, or a small round would be spent on finding the level
 
 
 class Doubt(Gate):
@@ -27,7 +28,7 @@ class Doubt(Gate):
 
     def start(self, round: int, rng: Generator) -> None:
         self._unsure, self._bar = Top(self.top, self.threshold), np.inf
-        self._lengths = np.vecdot(self.known, self.known)
+        self._lengths, self._queries = np.vecdot(self.known, self.known), 0
 
     def ask(self, obs: Obs, proposal: Proposal) -> Array:
         self._places = places = self._place(proposal.features)
@@ -37,8 +38,9 @@ class Doubt(Gate):
         self._bar = self._bar if self._bar < np.inf else float(scores.max())
         asked: Array = (scores >= self._bar) & (unsure | (self.threshold is None))
         # Each query raises the bar and each step lowers it, so that `thin` of the steps are asked, whatever the scores.
-        excess = np.count_nonzero(asked) - self.rate * self.num_envs
-        self._bar = max(self._bar + PUSH * excess / max(self.num_envs / 16, 1), np.log(SAME) - 1)
+        self._queries += (count := int(np.count_nonzero(asked)))
+        push, excess = max(PUSH, FIRST_PUSH / (1 + self._queries)), count - self.rate * self.num_envs
+        self._bar = max(self._bar + push * excess / max(self.num_envs / 16, 1), np.log(SAME) - 1)
         return asked
 
     def drive(self, proposal: Proposal, answer: Answer) -> Choice:
