@@ -143,7 +143,8 @@ def table(task: Task, results: dict[str, list[dict[str, Any]]]) -> None:
         needed, steps, crashes, driven = (
             np.array([run[key] for run in runs]) for key in ("needed", "steps", "failures", "driven")
         )
-        cells = (count(np.median(needed)), f"{count(needed.min())} to {count(needed.max())}", np.isfinite(needed).sum())
+        span = f"{count(needed.min())} to {count(needed.max())}" if np.isfinite(needed).any() else ""
+        cells = (count(np.median(needed)), span, np.isfinite(needed).sum())
         cells += (count(np.median(steps)), count(np.median(crashes)), f"{crashes.sum() / driven.sum():.2f}")
         print(f"| `{name}` | {' | '.join(map(str, cells))} |")
 
@@ -182,6 +183,8 @@ def plot(task: Task, results: dict[str, list[dict[str, Any]]], path: Path) -> No
         panel.barh(list(results), list(map(of, results.values())))
         panel.set(title=title, ylim=(len(results) - 0.4, -0.6))
         panel.tick_params(labelsize=8)
+        panel.xaxis.set_major_formatter("{x:,g}")
+        panel.locator_params("x", nbins=5)
     figure.savefig(path, dpi=90)
 
 

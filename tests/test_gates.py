@@ -217,6 +217,16 @@ def test_caution_hands_over_most_steps_while_the_policy_is_far_off_everywhere(ou
     assert run.dataset["expert_drove"][300:].mean() > 0.8
 
 
+def test_caution_stays_wary_while_episodes_fail(out):
+    wary = {"method": "safe", "caution": 1, "labels_per_round": 300, "steps": 300}
+    shares = [
+        train(out / str(fails), failure=lambda fails=fails: fails, **wary).dataset["expert_drove"][300:].mean()
+        for fails in (False, True)
+    ]
+    assert shares[0] < shares[1] - 0.2
+    assert shares[1] > 0.8
+
+
 def test_lazy_never_leaves_on_a_deviation_between_its_thresholds():
     gate = Lazy(tolerance=0.04)
     gate.classifier = alarmed_by_the_feature()

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
+from dagger.envs.outcomes import CUT_OFF, FAILURE
 from dagger.errors import DaggerError
 from dagger.gates.base import Figures, hand_over
 from dagger.gates.danger import evidence, odds
@@ -13,8 +14,9 @@ from dagger.learners import probes
 from dagger.spaces import Array, Obs
 from dagger.steps import Answer, Choice, Proposal
 
-ALARMS = 0.15  # the share of steps on which the alarm sounds, with no caution
-WARY = (0.1, 0.2, 0.5), (ALARMS, 0.2, 0.9)  # with full caution: shares of unsafe steps, and the alarms for them
+ALARMS, MOST_ALARMS = 0.15, 0.9  # the share of steps on which the alarm sounds: with no caution, and at most
+WARY = (0.1, 0.2, 0.5), (ALARMS, 0.2, MOST_ALARMS)  # with full caution: shares of unsafe steps, and their alarms
+EPISODES = 10  # the latest, whose failures keep it wary
 AUDITS = 0.2  # queries on steps that seem safe, for each on one that does not: only they can show what it misses
 ROUNDS, MOST = 4, 8000  # the latest rounds, and rows, that the classifier learns from
 _UNSCORED: dict[str, float | None] = dict.fromkeys(("precision", "recall", "unsafe_share"))
@@ -39,16 +41,13 @@ class Safe(Measuring):
             raise DaggerError(f"threshold is {threshold}, but here it is a chance of being unsafe, from 0 to 1.")
         self.sparing, self.rate = caution < 0.5, self.chance * (top or ALARMS)
         self.unsafe_share = 0.0  # of the last round's steps
+        self.failing = 0.5  # the chance that an episode fails, by Laplace's rule
         self.threshold = 0.5 if self.by_hand and threshold is None and top is None else threshold
         self.classifier: probes.Probe = {}
 
     def start(self, round: int, rng: Generator) -> None:
-        with np.errstate(divide="ignore"):
-            fixed = (
-                None if self.threshold is None else float(np.log(self.threshold) - np.log(max(1 - self.threshold, 0)))
-            )
-        wary = float(np.interp(self.unsafe_share, *WARY))
-        self._unsafe = Top(self.top or ALARMS + self.caution * (wary - ALARMS), fixed)
+        wary = max(float(np.interp(self.unsafe_share, *WARY)), min(2 * self.failing, MOST_ALARMS))
+        self._unsafe = Top(self.top or ALARMS + self.caution * (wary - ALARMS), _log_odds(self.threshold))
         self._alarms = self._steps = 0
 
     def sound(self, proposal: Proposal) -> None:
@@ -75,6 +74,9 @@ class Safe(Measuring):
         if "gate.chance" in lesson.dataset and (chances := lesson.dataset["gate.chance"][fresh.rows]).all():
             alarm, weights = lesson.dataset["gate.alarm"][fresh.rows], 1 / chances
             scores = precision_and_recall(alarm, self.unsafe(fresh.action, fresh.label), weights)
+        outcomes = lesson.dataset.episode_column("outcome")
+        ended = outcomes[outcomes != CUT_OFF][-EPISODES:]
+        self.failing = float(((ended == FAILURE).sum() + 1) / (len(ended) + 2))
         self.calibrate(lesson, weights)
         self.unsafe_share = float(np.average(self.unsafe(fresh.action, fresh.label), weights=weights))
         rows, action, doubt, label = (column[-MOST:] for column in lesson.fresh(ROUNDS))
@@ -84,6 +86,11 @@ class Safe(Measuring):
 
     def unsafe(self, action: Array, label: Array) -> Array:
         return self.deviation(action, label) > self.tolerance
+
+
+def _log_odds(chance: float | None) -> float | None:
+    with np.errstate(divide="ignore"):
+        return None if chance is None else float(np.log(chance) - np.log(1 - chance))
 
 
 def precision_and_recall(alarm: Array, unsafe: Array, weights: Array) -> dict[str, float | None]:
