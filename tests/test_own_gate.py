@@ -8,6 +8,7 @@ import dagger
 from dagger import DaggerError
 from dagger.cli import main
 from dagger.gates import hand_over
+from dagger.gates.safe import Safe
 
 
 class Astray:
@@ -164,6 +165,17 @@ def test_a_gate_cannot_change_what_is_recorded(out):
     with pytest.raises(ValueError, match="read-only") as caught:
         train(out, gate=gate_with(ask=lambda self, obs, proposal: obs.fill(0)))
     assert "Raised by the gate" in caught.value.__notes__[0]
+
+
+def test_a_built_in_gate_can_be_built_on(out):
+    class Mine(Safe):
+        pass
+
+    own, plain = (
+        train(out / "own", gate=Mine, caution=1, rounds=3),
+        train(out / "safe", method="safe", caution=1, rounds=3),
+    )
+    assert differences(own, plain) == []
 
 
 def test_the_example_runs():

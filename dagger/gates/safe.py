@@ -72,7 +72,7 @@ class Safe(Measuring):
             return _UNSCORED | {"tolerance": self.tolerance}
         weights, scores = None, _UNSCORED
         if "gate.chance" in lesson.dataset and (chances := lesson.dataset["gate.chance"][fresh.rows]).all():
-            alarm, weights = lesson.dataset["gate.alarm"][fresh.rows], 1 / chances
+            alarm, weights = lesson.dataset["gate.alarm"][fresh.rows] > 0, 1 / chances
             scores = precision_and_recall(alarm, self.unsafe(fresh.action, fresh.label), weights)
         outcomes = lesson.dataset.episode_column("outcome")
         ended = outcomes[outcomes != CUT_OFF][-EPISODES:]
