@@ -99,7 +99,7 @@ def summary(run: Run) -> str:
         lines.append(
             "Of {steps:,} steps, the expert was asked on {queries:,} and drove {expert_steps:,}.".format_map(last)
         )
-    if last.get("precision") is not None and last.get("recall") is not None:
+    if all(last.get(name) is not None for name in ("precision", "recall", "unsafe_share")):
         lines.append(
             f"On the last round's fresh states, the safety classifier had {last['precision']:.0%} precision and "
             f"{last['recall']:.0%} recall, where {last['unsafe_share']:.0%} were unsafe."

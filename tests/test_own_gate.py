@@ -178,6 +178,11 @@ def test_a_built_in_gate_can_be_built_on(out):
     assert differences(own, plain) == []
 
 
+def test_a_gate_may_report_its_own_precision_and_recall(out):
+    gate = gate_with(fit=lambda self, lesson: {"precision": 0.5, "recall": 0.25})
+    assert train(out, gate=gate, progress=True).history[-1]["recall"] == 0.25
+
+
 def test_the_example_runs():
     run = own_gate.main(episodes=2, rounds=2, labels_per_round=100, steps=20, progress=False)
     assert run.history[1]["steps"] > run.history[1]["queries"] == 200
