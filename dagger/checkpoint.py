@@ -5,19 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from dagger import memory, spaces
+from dagger import spaces
 from dagger.data.journal import Place
-from dagger.episodes import Rows
 from dagger.naming import name_of
 from dagger.rollout import Rollout
 
 
 def take(rollout: Rollout, round: int) -> dict[str, Any]:
     episodes = rollout.episodes
-    return {
+    return episodes.save() | {
         "round": round,
-        "next_episode": episodes.starts.next,
-        "rows": memory.capture(tuple(episodes.rows)),
         "envs": episodes.envs.save(),
         "expert": rollout.expert.save(),
         "gate": rollout.gate.save(),
@@ -48,11 +45,11 @@ def resume(rollout: Rollout, place: Place, round: int, start_gate: Callable[[], 
 
 def _restore(rollout: Rollout, saved: dict[str, Any]) -> bool:
     """Returns whether every episode is back."""
-    episodes, rows = rollout.episodes, Rows(*memory.restore(saved["rows"]))
+    (episodes := rollout.episodes).load(saved)
+    rows = episodes.rows
     back = rows.running & episodes.envs.load(saved["envs"], np.ones(episodes.envs.size, bool))
     back &= rollout.expert.load(saved["expert"], back)
     episodes.rows = rows._replace(running=back)
-    episodes.starts = episodes.starts._replace(next=saved["next_episode"])
     if not back.any() and rows.running.any():
         episodes.abandon()
     return bool((back == rows.running).all())

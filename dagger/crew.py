@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any, Protocol
@@ -31,7 +31,12 @@ class Crew(Protocol):
 
 
 def crew_for(job: Job, pulse: Pulse) -> Crew:
-    return Alone(job, pulse) if job.config.workers == 1 else Processes(job, pulse)
+    if job.config.workers == 1:
+        return Alone(job, pulse)
+    if job.source.is_instance:
+        raise DaggerError("Each worker makes its own env: pass an id or a function, not an env that is made.")
+    sent = job._replace(config=job.config.model_copy(update={"on_round": None}))
+    return Processes(lambda index, line: Worker(sent, index, line.pulse), job.config.workers, pulse, job.config.timeout)
 
 
 class Alone:
@@ -48,25 +53,27 @@ class Alone:
 class Processes:
     """loky's processes do not run the user's script again, and cloudpickle carries what it defined."""
 
-    def __init__(self, job: Job, pulse: Pulse) -> None:
+    def __init__(
+        self, make: Callable[[int, "Line"], Any], count: int, pulse: Pulse, timeout: float, answer: Any = None
+    ) -> None:
+        """`make` is called in each process, and gives what has the methods. `answer` serves their `Line.ask`."""
         from loky.backend import get_context
 
-        if job.source.is_instance:
-            raise DaggerError("Each worker makes its own env: pass an id or a function, not an env that is made.")
+        self._answer = answer
         try:
-            packed = cloudpickle.dumps(job._replace(config=job.config.model_copy(update={"on_round": None})))
+            packed = cloudpickle.dumps(make)
         except Exception as error:
             raise DaggerError(
                 f"The env or expert cannot be sent to workers ({error}). Pass a class or a function that makes "
                 "what it needs once it is there, or use workers=1."
             ) from error
-        context, self._pulse, self._timeout = get_context("loky"), pulse, job.config.timeout
+        context, self._pulse, self._timeout = get_context("loky"), pulse, timeout
         self._processes: list[Any] = []
         self._lines: list[Connection] = []
         self._leashes: list[Connection] = []
         # Workers that each took every core would only get in each other's way.
         threads = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")}
-        for index in range(job.config.workers):
+        for index in range(count):
             (line, far_line), (far_leash, leash) = context.Pipe(), context.Pipe(duplex=False)
             process = context.Process(target=_serve, args=(far_line, far_leash, packed, index), env=threads)
             process.start()
@@ -90,6 +97,8 @@ class Processes:
                     heard[index] = time.monotonic()
                     if kind == "pulse":
                         self._pulse(value)
+                    elif kind == "ask":
+                        self._lines[index].send_bytes(cloudpickle.dumps(self._answer(*value)))
                     else:
                         results[index] = value
                         del heard[index]
@@ -131,6 +140,23 @@ class WorkerTraceback(Exception):
     """Where in a worker the error that follows was raised."""
 
 
+class Line:
+    """A worker's way to the main process, during a call."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection, self.labels, self._sent = connection, 0, time.monotonic()
+
+    def pulse(self, gained: int) -> None:
+        self.labels += gained
+        if time.monotonic() - self._sent > BEAT:
+            self._connection.send_bytes(cloudpickle.dumps(("pulse", self.labels)))
+            self.labels, self._sent = 0, time.monotonic()
+
+    def ask(self, *arguments: Any) -> Any:
+        self._connection.send_bytes(cloudpickle.dumps(("ask", arguments)))
+        return cloudpickle.loads(self._connection.recv_bytes())
+
+
 def _serve(line: Connection, leash: Connection, packed: bytes, index: int) -> None:
     """A worker process. It stops when the main process lets go of the leash, or dies."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -139,26 +165,18 @@ def _serve(line: Connection, leash: Connection, packed: bytes, index: int) -> No
     workers: list[Worker] = []
     closing = threading.Event()
     threading.Thread(target=_heel, args=(leash, workers, closing), daemon=True).start()
-    labels, sent = 0, time.monotonic()
-
-    def pulse(gained: int) -> None:
-        nonlocal labels, sent
-        labels += gained
-        if time.monotonic() - sent > BEAT:
-            line.send_bytes(cloudpickle.dumps(("pulse", labels)))
-            labels, sent = 0, time.monotonic()
-
+    back = Line(line)
     try:
         with suppress(EOFError, ConnectionError):
             while True:
                 request = line.recv_bytes()
                 try:
-                    workers[:] = workers or [Worker(cloudpickle.loads(packed), index, pulse)]
+                    workers[:] = workers or [cloudpickle.loads(packed)(index, back)]
                     method, arguments = cloudpickle.loads(request)
                     reply = "result", getattr(workers[0], method)(*arguments)
                 except Exception as error:
                     reply = "error", (_portable(error), traceback.format_exc())
-                labels = 0
+                back.labels = 0
                 line.send_bytes(cloudpickle.dumps(reply))
     finally:
         closing.set()

@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dagger import spaces
+from dagger import earlier, spaces
 from dagger.config import Config
 from dagger.data.dataset import Dataset
+from dagger.envs.base import Envs
 from dagger.envs.source import Source
+from dagger.envs.vectors import Masked
 from dagger.episodes import Limits, step_limit
 from dagger.experts.forms import Form
 from dagger.gates import Gate
@@ -22,6 +24,9 @@ WIDEST = 256  # rows of a batch
 LARGE_FRAME = 8192  # bytes, above which a gate that skips steps does not store their images
 STEPS_PER_LABEL = 100  # at which a round ends though its gate has asked too seldom
 LEAST_PATIENCE = 100  # steps
+HAND = 0.15  # s over which a driver's labels are averaged for fitting
+LASSO = 0.1  # with a driver's few labels, a vector's idle numbers would be learned by heart
+ROUND_SECONDS = {"bc": 30.0, "hg": 2.0, "rewind": 9.0}  # of a driver's labels that close a round
 
 
 class Budget(NamedTuple):
@@ -47,6 +52,7 @@ class Facts(NamedTuple):
     has_mirror: bool
     sparing: bool  # the gate is
     steps_per_label: int
+    ends_in_silence: bool  # a round with few labels is the method's aim, and no fault
 
 
 class Plan(NamedTuple):
@@ -66,6 +72,8 @@ class Plan(NamedTuple):
     rate: float
     network_rate: float
     loss: str
+    anticipate: int
+    lasso: float
     device: str
 
 
@@ -86,6 +94,22 @@ def batched_envs(config: Config, sparing: bool) -> int:
     return int(np.clip((config.labels_per_round or usual) // (each * config.workers), 4, WIDEST))
 
 
+def facts(config: Config, envs: Envs, gate: Gate, lends: bool) -> Facts:
+    """`lends` says whether validation borrows the envs."""
+    return Facts(
+        envs.observation_space,
+        envs.action_space,
+        envs.size,
+        batched=isinstance(envs, Masked),
+        restarts_each_round=lends and not envs.can_wait and config.eval_episodes != 0,
+        has_time_limit=envs.has_time_limit,
+        has_mirror=config.mirror and envs.mirror() is not None,
+        sparing=gate.sparing,
+        steps_per_label=max(STEPS_PER_LABEL, round(3 / gate.rate)),
+        ends_in_silence=gate.lets_abstain,
+    )
+
+
 def plan(config: Config, source: Source, facts: Facts) -> Plan:
     images = spaces.has_images(facts.observation_space)
     usual = BATCHED_LABELS if facts.batched else _budget(source).labels
@@ -95,7 +119,8 @@ def plan(config: Config, source: Source, facts: Facts) -> Plan:
     labels = config.labels_per_round or usual
     if facts.restarts_each_round and not config.labels_per_round:
         labels = max(labels, 200 * facts.num_envs)  # or rounds would see only how episodes begin
-    learner = config.learner or ("cnn" if images else VECTORS_ONLY)
+    inherited = earlier.shape(config, facts.observation_space, facts.action_space)
+    learner = config.learner or inherited.get("learner") or ("cnn" if images else VECTORS_ONLY)
     method = METHODS[config.method]
     skips = facts.sparing or method.skips_frames
     frame = sum(
@@ -111,6 +136,8 @@ def plan(config: Config, source: Source, facts: Facts) -> Plan:
         "members": 3,
         "bootstrap": False,
         "dropout": 0.0,
+        "anticipate": 0,
+        "lasso": 0.0,
         "size": 64 if facts.batched else 96,  # where steps cost nothing, the learner sets the pace
         "steps": int(np.clip(max(labels // (3 if images else 2), thorough), 100, 1500)),
         "batch": 64 if images else 128,
@@ -118,11 +145,7 @@ def plan(config: Config, source: Source, facts: Facts) -> Plan:
         "network_rate": 1e-3 if learner == "cnn" else 3e-4,
     }
     given = {name: value for name in Plan._fields if (value := getattr(config, name)) is not None}
-    return Plan(**{**chosen, **method.learner, **given})
-
-
-def steps_per_label(gate: Gate) -> int:
-    return max(STEPS_PER_LABEL, round(3 / gate.rate))
+    return Plan(**{**chosen, **method.learner, **inherited, **given})
 
 
 def training_limits(config: Config, source: Source, facts: Facts, dataset: Dataset, round: int) -> Limits:

@@ -1,16 +1,18 @@
 """Which rows are in an episode, where new ones start, and when they end."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dagger import spaces
+from dagger import memory, spaces
 from dagger.config import Task
 from dagger.envs.base import Envs, Result
 from dagger.envs.outcomes import CUT_OFF, UNKNOWN, Judge
 from dagger.errors import DaggerError, log
+from dagger.experts.expert import Expert
 from dagger.spaces import Array, Obs
+from dagger.steps import Choice
 
 LONGEST = 10_000  # steps of an episode in an env that declares no limit
 
@@ -63,6 +65,9 @@ class Rows(NamedTuple):
 class Episodes:
     def __init__(self, envs: Envs, judge: Judge, starts: Starts, limits: Limits) -> None:
         self.envs, self.judge, self.starts, self.limits = envs, judge, starts, limits
+        self.demonstrating = False  # there is no policy yet
+        self.log: list[dict[str, Any]] = []  # what befell episodes besides their steps
+        self.dropped = 0  # labels that were taken back
         self.abandon()
 
     @classmethod
@@ -70,6 +75,9 @@ class Episodes:
         """Outside training, where none ends for stalling."""
         limits = Limits(step_limit(envs.has_time_limit, task.max_episode_steps))
         return cls(envs, Judge(envs, task.success, task.failure), starts, limits)
+
+    def prepare(self, self_contained: bool) -> None:
+        """Before training. A `self_contained` env is known to be no client of an outside simulator."""
 
     def abandon(self) -> None:
         self.rows = Rows.empty(self.envs.size)
@@ -79,8 +87,16 @@ class Episodes:
     def over(self) -> bool:
         return self.starts.next >= self.starts.stop and not self.rows.running.any()
 
-    def begin(self) -> Array | None:
-        """Start episodes in the rows that have none, and return those rows."""
+    @property
+    def attended(self) -> Array:
+        """The rows in which the expert may be asked."""
+        return self.rows.running
+
+    def note(self, episode: int, step: int, event: str, **details: Any) -> None:
+        self.log.append({"episode": episode, "step": step, "event": event} | details)
+
+    def begin(self, room: int, expert: Expert) -> Array | None:
+        """Start episodes in the rows that have none, and return those rows. The round has `room` for more labels."""
         if self.starts.next >= self.starts.stop or np.count_nonzero(self.rows.running) == self.envs.size:
             return None
         rows = self.envs.startable(~self.rows.running).nonzero()[0]
@@ -88,15 +104,23 @@ class Episodes:
         rows, numbers = rows[numbers < self.starts.stop], numbers[numbers < self.starts.stop]
         if not len(rows):
             return None
-        seeds = self.envs.start(rows, self.starts.first_seed + numbers)
+        seeds = self._start(rows, numbers, room, expert)
         self.rows = Rows(*(column.copy() for column in self.rows))
         for column, value in zip(self.rows, (True, numbers, seeds, 0, 0.0, 0, False), strict=True):
             column[rows] = value
         self.starts = self.starts._replace(next=int(numbers[-1]) + self.starts.stride)
         return rows
 
-    def advance(self, live: Array, result: Result) -> tuple[Result, dict[int, Episode]]:
-        """Count a step. Returns its result, with our own truncations, and the episodes that it ended, by row."""
+    def _start(self, rows: Array, numbers: Array, room: int, expert: Expert) -> Array:
+        seeds = self.envs.start(rows, self.starts.first_seed + numbers)
+        expert.reset(rows)
+        return seeds
+
+    def advance(self, live: Array, choice: Choice) -> tuple[Result, dict[int, Episode]]:
+        """Take a step. Returns its result, with our own truncations, and the episodes that it ended, by row."""
+        return self._count(live, self.envs.step(choice.action, live))
+
+    def _count(self, live: Array, result: Result) -> tuple[Result, dict[int, Episode]]:
         running, number, seed, steps, total_reward, idle, failed = self.rows
         steps, limits = steps + live, self.limits
         spent = steps >= limits.steps
@@ -120,6 +144,12 @@ class Episodes:
             outcome = CUT_OFF if row in result.crashed else self.judge.outcome(result, row, failed[row], stalled)
             ended[row] = self.rows.episode(row, outcome, self.envs.obs)
         return result, ended
+
+    def save(self) -> dict[str, Any]:
+        return {"next_episode": self.starts.next, "rows": memory.capture(tuple(self.rows))}
+
+    def load(self, saved: dict[str, Any]) -> None:
+        self.rows, self.starts = Rows(*memory.restore(saved["rows"])), self.starts._replace(next=saved["next_episode"])
 
     def confirmed(self, ended: list[Episode], warn: bool) -> list[Episode]:
         """Outcomes that rest on a key which no info had are unknown: it may be a typo."""

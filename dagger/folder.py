@@ -2,6 +2,7 @@
 
 import errno
 import re
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -10,20 +11,19 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from dagger import files, spaces
+from dagger import earlier, files, spaces
 from dagger.config import FREE, Config
 from dagger.defaults import Facts, Plan
 from dagger.errors import DaggerError
 from dagger.fingerprint import describe, fingerprint
 from dagger.methods import METHODS
 from dagger.naming import find, findable, name_of
-from dagger.run import ABOUT, DATA, FORMAT, POLICIES, Run, read_about
+from dagger.run import ABOUT, DATA, FORMAT, PERSON, POLICIES, Run, read_about
 from dagger.worker import Job
 
 LOCK = "run.lock"
 _CODE = ("env", "expert", "learner", "gate", "success", "failure")
 _KWARGS = ("env_kwargs", "expert_kwargs", "gate_kwargs")
-_STRUCTURAL = ("learner", "size", "members")  # saved weights have their shapes
 
 
 def default_name(config: Config) -> Path:
@@ -97,9 +97,11 @@ def settle(path: Path, job: Job, facts: Facts, plan: Plan) -> Run:
 
 
 def _about(job: Job, facts: Facts, plan: Plan) -> dict[str, Any]:
-    values = dict(job.config) | plan._asdict() | {"expert": job.config.teacher}
+    values = dict(job.config) | plan._asdict() | {"expert": job.config.teacher if job.form else PERSON}
     named = {name: name_of(values[name]) for name in _CODE if values[name] is not None}
-    code = {"env": job.source.maker, "expert": job.form.origin}
+    code = {"env": job.source.maker, "expert": job.form.origin if job.form else PERSON}
+    if start := earlier.start(job.config):  # it changes if that run goes on
+        code["policy"] = zlib.crc32(start.policy_path(start.best_round).read_bytes())
     code |= {name: values[name] for name in _KWARGS}
     code |= {name: find(values[name], name) for name in _CODE[2:] if ":" in named.get(name, "")}
     unnamed = [name for name in named if not findable(values[name]) or "__main__:" in named[name]]
@@ -130,7 +132,7 @@ def _changes(run: Run, about: dict[str, Any]) -> tuple[list[str], list[str]]:
         for name, digest in about["sources"].items()
         if name not in changes and run.about["sources"].get(name, digest) != digest
     }
-    fatal = [changes[name] for name in _STRUCTURAL if name in changes]
+    fatal = [changes[name] for name in earlier.SHAPE if name in changes]
     if bool(METHODS[old["method"]].shares) != bool(METHODS[new["method"]].shares):
         fatal.append(f"{changes['method']}, and only one of them keeps a mixture of policies")
     for kind in ("observation_space", "action_space"):

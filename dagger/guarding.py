@@ -16,7 +16,7 @@ from dagger.gates.alarm import SIGNALS, Alarm
 from dagger.guarded import Guarded
 from dagger.learners import probes
 from dagger.rollout import Tick
-from dagger.run import Run, load
+from dagger.run import PERSON, Run, load
 from dagger.spaces import Array
 
 KNOWN = 8000  # labelled states that the autoencoder learns
@@ -44,6 +44,8 @@ def guard(run: Run | str | os.PathLike[str], expert: Any = None, env: Any = None
         )
     run = run if isinstance(run, Run) else load(run)
     given = {name: value for name, value in (settings | {"env": env, "expert": expert}).items() if value is not None}
+    if run.risk_threshold and not given.keys() & {"signals", "thresholds", "expert_share"}:
+        given |= {"signals": ["doubt"], "thresholds": {"doubt": run.risk_threshold}}
     wish = Guarding.of(**given)
     for name in {*wish.signals, *wish.thresholds} - SIGNALS.keys():
         raise unknown("signal", name, SIGNALS)
@@ -67,6 +69,10 @@ class _Setup:
         self._round = run.best_round if wish.round is None else run.finished(wish.round)
         self.policy = run.policy_of(self._round)
         expert, kwargs = wish.expert, wish.expert_kwargs
+        if expert is None and run.settings["expert"] == PERSON:
+            raise DaggerError(
+                "A person taught this run, so it has no expert to fall back on. Pass expert=, or --expert."
+            )
         if expert is None:
             trials.require_named(run, {"expert", "expert_kwargs"} - task.keys())
             expert = run.settings["expert"]

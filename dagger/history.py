@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dagger.data.dataset import Dataset
+from dagger.data.dataset import Dataset, successive
 from dagger.envs.outcomes import FAILURE
 from dagger.spaces import Array
 
@@ -15,32 +15,36 @@ if TYPE_CHECKING:
     from dagger.evaluation import Evaluation
 
 CLOSE = 0.05  # the share of a return that is within noise, however few the episodes
-_COUNTED = {"labels": "labelled", "queries": "asked", "expert_steps": "expert_drove"}
+_COUNTED = {"queries": "asked", "expert_steps": "expert_drove"}
 
 
 def totals(dataset: Dataset, round: int, before: dict[str, Any], validation_errors: int) -> dict[str, int]:
     """Running totals, given those of the round before."""
     added = {name: dataset.of_round(round, column).sum() for name, column in _COUNTED.items()}
     added["steps"] = len(dataset.of_round(round, "step"))
-    added["takeovers"] = _takeovers(dataset, round)
-    added["errors"] = validation_errors + sum(part.errors for part in dataset.parts if part.round == round)
-    outcomes = dataset.episode_column("outcome")
-    running = {name: int(before.get(name, 0) + count) for name, count in added.items()}
-    return running | {
-        "episodes": len(outcomes),
-        "failures": int((outcomes == FAILURE).sum()),
-    }
-
-
-def _takeovers(dataset: Dataset, round: int) -> int:
-    """Steps of this round on which the expert drove, straight after one on which the learner did."""
     episode, drove, rounds = (
         np.concatenate([dataset.of_round(round - 1, name), dataset.of_round(round, name)])
         for name in ("episode", "expert_drove", "round")
     )
-    order = np.argsort(episode, kind="stable")
-    onset = (np.diff(episode[order]) == 0) & (np.diff(drove[order].astype(int)) > 0)
-    return int((onset & (rounds[order][1:] == round)).sum())
+    added["takeovers"] = (rounds[takeovers(episode, drove)] == round).sum()
+    added["errors"] = validation_errors + sum(part.errors for part in dataset.parts if part.round == round)
+    outcomes = dataset.episode_column("outcome")
+    running = {name: int(before.get(name, 0) + count) for name, count in added.items()}
+    labels = {"labels": int(dataset["labelled"].sum())}  # earlier ones may have been erased
+    return (
+        labels
+        | running
+        | {
+            "episodes": len(outcomes),
+            "failures": int((outcomes == FAILURE).sum()),
+        }
+    )
+
+
+def takeovers(episode: Array, drove: Array) -> Array:
+    """The rows on which the expert drove, straight after one on which the learner did, in the dataset's order."""
+    before, after = successive(episode)
+    return np.sort(after[drove[after] > drove[before]])
 
 
 def scores(result: "Evaluation") -> dict[str, Any]:

@@ -1,11 +1,10 @@
 """The round loop: collect, aggregate, fit, evaluate, checkpoint."""
 
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from typing import Any
 
-from dagger import defaults, folder, history, orders
+from dagger import defaults, earlier, folder, orders
 from dagger.config import Config
 from dagger.crew import Crew, crew_for
 from dagger.data.parts import INFO
@@ -16,7 +15,7 @@ from dagger.experts.forms import Form
 from dagger.experts.sanity import judge_labels
 from dagger.learners.policy import VECTORS_ONLY
 from dagger.methods import gate_for
-from dagger.naming import find
+from dagger.naming import find, name_of
 from dagger.process import interruptible, one_blas_thread
 from dagger.progress import Progress
 from dagger.run import DATA, Run
@@ -54,23 +53,21 @@ def train(env: Any = None, expert: Any = None, **settings: Any) -> Run:
     return run
 
 
-def job_for(config: Config) -> Job:
+def job_for(config: Config, at_the_wheel: bool = False) -> Job:
     """Everything that can be refused before a folder is made."""
     gate_for(config)
+    earlier.runs(config)
     if config.learner not in (None, VECTORS_ONLY):
         find(config.learner, "learner")
     if config.device not in ("auto", "cpu"):
         from dagger.learners.network import pick_device
 
         pick_device(config.device)
-    return Job(config, Source(config.env, config.env_kwargs), Form(config.teacher, config.expert_kwargs))
-
-
-@contextmanager
-def _timed(seconds: dict[str, float], name: str) -> Iterator[None]:
-    start = time.perf_counter()
-    yield
-    seconds[name] = time.perf_counter() - start
+    source, is_person = (
+        Source(config.env, config.env_kwargs, rendered=at_the_wheel),
+        at_the_wheel and config.expert is None,
+    )
+    return Job(config, source, None if is_person else Form(config.teacher, config.expert_kwargs))
 
 
 class Rounds:
@@ -78,41 +75,33 @@ class Rounds:
         self, job: Job, facts: defaults.Facts, plan: defaults.Plan, run: Run, crew: Crew, progress: Progress
     ) -> None:
         self.config, self.facts, self.plan, self.run, self.crew = job.config, facts, plan, run, crew
-        self._source, self._teacher, self._progress = job.source, job.form.name, progress
+        self._source, self._teacher, self._progress = job.source, name_of(job.config.teacher), progress
         self._teaching = Teaching(job.config, plan, run, facts.num_envs, self._mirror if facts.has_mirror else None)
         self._sitting = 1 + max((part.sitting for part in run.dataset.parts), default=-1)
         self._arrangement = [self.config.workers, facts.num_envs, run.about["edition"]]
         self._places: list[Any] = orders.places(run.dataset, self._arrangement)
 
     def play(self, round: int) -> None:
-        seconds: dict[str, float] = {}
-        with _timed(seconds, "collect_seconds"):
-            self._collect(round)
-        with _timed(seconds, "fit_seconds"):
-            self._progress.stage(f"round {round}: fitting")
-            losses, figures = self._teaching.fit(round)
-        with _timed(seconds, "validate_seconds"):
-            score, errors = self._validate()
-        totals = history.totals(self.run.dataset, round, self.run.history[-1] if round else {}, errors)
-        entry = (
-            {"round": round} | totals | history.scores(score) | losses | {"seconds": sum(seconds.values())} | seconds
-        )
-        own = {f"gate.{name}" if name in entry else name: value for name, value in figures.items()}
-        self.run.add_round(entry | own, self._teaching.policy, self._teaching.learned)
+        began, teaching = time.perf_counter(), self._teaching
+        self._collect(round)
+        self._progress.stage(f"round {round}: fitting")
+        entry = teaching.conclude(round, time.perf_counter() - began, self._validate)
+        self.run.add_round(entry, teaching.policy, teaching.learned)
 
     def _collect(self, round: int) -> None:
         config, dataset = self.config, self.run.dataset
         shares = orders.shares(dataset, round, self.plan.labels_per_round, config.workers, self.facts.steps_per_label)
         self._progress.stage(f"round {round}: collecting", sum(labels for labels, _ in shares))
         limits = defaults.training_limits(config, self._source, self.facts, dataset, round)
-        taught = self._teaching.policy if round else None, self._teaching.learned
+        taught = self._teaching.policy if round or config.policy else None, self._teaching.learned
         common = self.run.path / DATA, round, self._sitting, self._arrangement, *taught, limits
         places, self._places = self._places, [None] * config.workers
         self.crew.call(
             "collect", [(Order(*common, *share, self.plan, at),) for share, at in zip(shares, places, strict=True)]
         )
         self.run.dataset = dataset = dataset.refreshed()
-        if (labels := dataset.of_round(round, "labelled")).sum() < self.plan.labels_per_round:
+        labels = dataset.of_round(round, "labelled")
+        if labels.sum() < self.plan.labels_per_round and not self.facts.ends_in_silence:
             log.warning(
                 "Round %d ended early, with %s of its %s labels, after %s steps: the gate has stopped asking, or the "
                 "expert answering. More rounds will teach little, unless a threshold that you set is lowered.",

@@ -1,4 +1,4 @@
-"""The family at a glance: a method is a name for a gate and a way to fit the learner."""
+"""The family at a glance: a method is a name for a gate, starts and a way to fit the learner."""
 
 import inspect
 import re
@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from dagger.config import Config
+from dagger.episodes import Episodes
 from dagger.errors import DaggerError, blame, unknown
 from dagger.gates import Gate
 from dagger.gates.beta import Beta, cloning, fading
@@ -13,12 +14,14 @@ from dagger.gates.dart import Dart
 from dagger.gates.doubt import Doubt
 from dagger.gates.dropout import Dropout
 from dagger.gates.ensemble import Ensemble
+from dagger.gates.hg import HG, Cued
 from dagger.gates.lazy import Lazy
 from dagger.gates.own import Own
 from dagger.gates.safe import Safe
 from dagger.gates.thrifty import Thrifty
 from dagger.learners.mixture import searn, smile
 from dagger.naming import find, name_of
+from dagger.rewind import Rewinds
 from dagger.spaces import Array
 
 
@@ -27,6 +30,11 @@ class Method(NamedTuple):
     learner: Mapping[str, Any] = {}  # its own defaults
     shares: Callable[[float, int], Array] | None = None  # of a mixture, where policies are aggregated and data is not
     skips_frames: bool = False  # it labels few of its steps, and has no use for the others' images
+    starts: type[Episodes] = Episodes  # the parameters of whose `prepare` are named after settings too
+
+    @property
+    def settings(self) -> set[str]:
+        return _takes(self.gate) | _takes(self.starts.prepare) - {"self", "self_contained"}
 
 
 METHODS = {
@@ -39,6 +47,8 @@ METHODS = {
     "thrifty": Method(Thrifty, {"members": 5, "bootstrap": True}),
     "ensemble": Method(Ensemble),
     "dropout": Method(Dropout, {"members": 1, "dropout": 0.1}, skips_frames=True),
+    "hg": Method(HG),
+    "rewind": Method(Cued, {"rounds": 10}, skips_frames=True, starts=Rewinds),
     "smile": Method(fading, shares=smile),
     "searn": Method(fading, shares=searn),
 }
@@ -48,7 +58,12 @@ def _takes(gate: Any) -> set[str]:
     return set(inspect.signature(gate).parameters) if callable(gate) else set()
 
 
-_GATE_SETTINGS = sorted(set().union(*(_takes(method.gate) for method in METHODS.values())))
+_SETTINGS = sorted(set().union(*(method.settings for method in METHODS.values())))
+
+
+def settings_for(maker: Any, config: Config) -> dict[str, Any]:
+    """Those of the methods' settings that it names, and that are given."""
+    return {name: value for name in _takes(maker) & {*_SETTINGS} if (value := getattr(config, name)) is not None}
 
 
 def gate_for(config: Config) -> Gate:
@@ -59,10 +74,11 @@ def gate_for(config: Config) -> Gate:
         raise DaggerError(f"gate is for a class of your own. Pass method={config.gate!r}.")
     maker = METHODS[config.method].gate if config.gate is None else find(config.gate, "gate")
     name = config.method if config.gate is None else f"the gate {name_of(config.gate)}"
-    given = {setting: value for setting in _GATE_SETTINGS if (value := getattr(config, setting)) is not None}
-    for setting in given.keys() - _takes(maker):
-        owners = ", ".join(other for other, method in METHODS.items() if setting in _takes(method.gate))
-        raise DaggerError(f"{setting} belongs to the method {owners}; {name} has no use for it.")
+    given, used = settings_for(maker, config), METHODS[config.method]._replace(gate=maker).settings
+    for setting in _SETTINGS:
+        if setting not in used and getattr(config, setting) is not None:
+            owners = ", ".join(other for other, method in METHODS.items() if setting in method.settings)
+            raise DaggerError(f"{setting} belongs to the method {owners}; {name} has no use for it.")
     if config.gate is None and config.gate_kwargs:
         raise DaggerError(f"gate_kwargs are for a gate of your own. Give {name}'s settings by their own names.")
     gate = maker(**given) if config.gate is None else Own(_made(maker, given | config.gate_kwargs, name))

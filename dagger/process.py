@@ -1,6 +1,8 @@
 """What a call borrows of the whole process, and gives back."""
 
+import gc
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -21,6 +23,19 @@ def _pools() -> Any:
 def one_blas_thread() -> AbstractContextManager[Any]:
     """A policy's products are too small to share out, and idle BLAS threads spin on the other cores."""
     return _pools().limit(limits=1, user_api="blas")  # type: ignore[no-any-return]
+
+
+@contextmanager
+def punctual() -> Iterator[None]:
+    """The main thread waits neither for a sweep of all that libraries have loaded, nor long for another thread."""
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(0.0002)
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+        sys.setswitchinterval(interval)
 
 
 @contextmanager

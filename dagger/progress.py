@@ -18,13 +18,14 @@ _COLUMNS = {  # title: key, width, format
     "return": ("mean_return", 9, ".1f"),
     "seconds": ("seconds", 8, ".1f"),
 }
+_HEADER = "".join(f"{title:>{width}}" for title, (_, width, _) in _COLUMNS.items())
 LOPSIDED = 0.8  # the share of labels at one value that is worth a remark
 
 
 class Progress:
-    def __init__(self, shown: bool) -> None:
+    def __init__(self, shown: bool, live: bool = True) -> None:
         self._shown, self._bar = shown, None
-        if shown and sys.stderr.isatty():
+        if shown and live and sys.stderr.isatty():
             from rich import console, progress
 
             columns = (
@@ -68,7 +69,18 @@ class Progress:
             return
         resumed = f", resumed at round {done}" if run.dataset.parts else ""
         self._say(f"{plan.rounds} round{'s' * (plan.rounds > 1)} of {plan.labels_per_round:,} labels{resumed}")
-        self._say("".join(f"{title:>{width}}" for title, (_, width, _) in _COLUMNS.items()))
+        self._say(_HEADER)
+
+    def sit(self, run: Run, driver: str) -> None:
+        self._say(f"{run.settings['method']} on {run.settings['env']}, driven by {driver}, in {_short(run)}")
+        self._say(_HEADER)
+
+    def stand(self, run: Run, steps: int, labels: int, seconds: float, pace: str) -> None:
+        """The end of a sitting."""
+        gained = f"{labels:,} label{'s' * (labels != 1)}" if labels else "zero labels, so nothing was learned from it"
+        self._say(f"This sitting: {steps:,} steps and {gained}. The driver's time in all: {seconds / 60:.1f} minutes.")
+        for line in filter(None, (pace, summary(run) if run.history and self._shown else "")):
+            self._say(line)
 
     def round(self, entry: dict[str, Any]) -> None:
         cells = (
@@ -93,7 +105,10 @@ def summary(run: Run) -> str:
     else:
         success = "no success signal" if best["success_rate"] is None else f"{best['success_rate']:.0%} success"
         lines = [f"Kept round {best['round']}: {success} and a mean return of {best['mean_return']:.1f} in validation."]
-    lines.append(f"Its loss is {best['loss']:.4f}, against {best['constant_loss']:.4f} for a constant action.")
+    if best["loss"] is not None:
+        lines.append(f"Its loss is {best['loss']:.4f}, against {best['constant_loss']:.4f} for a constant action.")
+    if run.risk_threshold:
+        lines.append(f"Its risk threshold, the doubt at which take-overs began of late, is {run.risk_threshold:.3g}.")
     last = run.history[-1]
     if last["queries"] < last["steps"]:
         lines.append(
@@ -105,7 +120,7 @@ def summary(run: Run) -> str:
             f"{last['recall']:.0%} recall, where {last['unsafe_share']:.0%} were unsafe."
         )
     labels = run.dataset["label"][run.dataset["labelled"]]
-    for i, common in enumerate(history.commonest(labels)):
+    for i, common in enumerate(history.commonest(labels) if len(labels) else []):
         if common["share"] >= LOPSIDED:
             part = f"action[{i}]" if labels.ndim > 1 else "the action"
             lines.append(

@@ -37,19 +37,21 @@ class Rollout:
     gate: Gate
     expert: Expert
 
+    def begin(self, room: int) -> None:
+        if (started := self.episodes.begin(room, self.expert)) is not None:
+            self.gate.reset(started)
+
     def step(self, room: int) -> Tick:
         """Advance the batch, with at most `room` queries, so that a round can end on exactly its labels."""
         episodes, envs, gate = self.episodes, self.episodes.envs, self.gate
-        if (started := episodes.begin()) is not None:
-            self.expert.reset(started)
-            gate.reset(started)
+        self.begin(room)
 
         obs, running = envs.obs, episodes.rows.running
         proposal = self.learner.propose(obs)
-        asked, live = _within(room, gate.ask(obs, proposal) & running, running, envs.can_wait)
-        answer = self.expert.answer(obs, asked, live)
+        asked, live = _within(room, gate.ask(obs, proposal) & episodes.attended, running, envs.can_wait)
+        answer = self.expert.answer(obs, asked, live, gate.show(proposal, asked))
         choice = gate.drive(proposal, answer)
-        result, ended = episodes.advance(live, envs.step(choice.action, live))
+        result, ended = episodes.advance(live, choice)
 
         return Tick(live, obs, proposal, asked, answer, choice, result, envs.obs, episodes.rows, ended)
 

@@ -11,11 +11,18 @@ from dagger.errors import DaggerError
 from dagger.history import best_round
 from dagger.learners.policy import Policy
 
-FORMAT = 2
+FORMAT = 3
 ABOUT, HISTORY, DATA, POLICIES, GATES = "run.json", "history.json", "data", "policies", "gates"
-# What a run of format 1 did, where its settings are silent.
+PERSON = "person"  # the expert of a run that was taught at the wheel
+# What a run of an earlier format did, where its settings are silent.
 _UNSAID: dict[str, Any] = dict.fromkeys(("gate", "thin", "caution", "top", "threshold", "tolerance", "alpha"))
 _UNSAID |= {"gate_kwargs": {}, "keep_frames": True, "bootstrap": False, "dropout": 0.0}
+_UNSAID |= dict.fromkeys(("onset", "lead", "stretch", "run_up", "policy")) | {
+    "fit_onsets": True,
+    "demos": [],
+    "anticipate": 0,
+    "lasso": 0.0,
+}
 
 
 class NoSuchRound(DaggerError, IndexError):
@@ -53,6 +60,11 @@ class Run:
         if (best := self.best_round) not in self._policies:
             self._policies = {best: self.policy_of(best)}
         return self._policies[best]
+
+    @property
+    def risk_threshold(self) -> float | None:
+        """The doubt at which the expert has come to take over, under `hg` and `rewind`."""
+        return self.history[-1].get("risk_threshold") if self.history else None
 
     def finished(self, round: int) -> int:
         """The round's number, where -1 is the last."""

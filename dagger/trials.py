@@ -51,12 +51,13 @@ def drive(
     use: int = seeds.EVALUATION,
     steps: float = math.inf,
     widest: int = defaults.WIDEST,
+    first_index: int = 0,
 ) -> list[Episode]:
     """The trial's episodes, or as many as fit into about `steps`. A native batch has `widest` rows at most."""
     tolerance = Tolerance(trial.max_errors)
     with one_blas_thread(), ExitStack() as stack:
         video = stack.enter_context(Video(trial.video)) if trial.video else None
-        envs, count = _open(trial, form, tolerance, widest)
+        envs, count = _open(trial, form, tolerance, widest, first_index)
         stack.enter_context(closing(envs))
         if policy:
             require_fit(policy, envs)
@@ -74,7 +75,7 @@ def drive(
         return episodes.confirmed(rollout.finish(steps, seen), warn=True)
 
 
-def _open(trial: Trial, form: Form | None, tolerance: Tolerance, widest: int) -> tuple[Envs, int]:
+def _open(trial: Trial, form: Form | None, tolerance: Tolerance, widest: int, first_index: int) -> tuple[Envs, int]:
     """The envs, and the number of episodes."""
     source = Source(trial.env, trial.env_kwargs, rendered=trial.video is not None)
     count = trial.episodes or (200 if source.is_batched else 20)
@@ -84,7 +85,7 @@ def _open(trial: Trial, form: Form | None, tolerance: Tolerance, widest: int) ->
         return min(count, trial.num_envs or usual)
 
     batched = not (trial.video or (form and form.needs_single_env))
-    return source.open(size, tolerance, lambda row: row, batched), count
+    return source.open(size, tolerance, lambda row: first_index + row, batched), count
 
 
 def require_fit(policy: Policy, envs: Envs) -> None:

@@ -17,12 +17,13 @@ from dagger.envs.outcomes import Judge
 from dagger.envs.source import Source
 from dagger.envs.vectors import Masked
 from dagger.episodes import Episode, Episodes, Limits, Starts
-from dagger.errors import Tolerance, blame
+from dagger.errors import Tolerance
 from dagger.experts.forms import Form
 from dagger.experts.scripted import Scripted
+from dagger.gates import Gate
 from dagger.gates.beta import cloning
 from dagger.learners.policy import Blank, Policy
-from dagger.methods import gate_for
+from dagger.methods import METHODS, gate_for, settings_for
 from dagger.rollout import Rollout
 from dagger.spaces import Array, Obs
 from dagger.validation import Validation, require_outcomes
@@ -34,7 +35,7 @@ Pulse = Callable[[int], None]
 class Job(NamedTuple):
     config: Config
     source: Source
-    form: Form
+    form: Form | None  # `None` for a person
 
 
 class Order(NamedTuple):
@@ -53,9 +54,22 @@ class Order(NamedTuple):
     place: Place | None  # given with a sitting's first order
 
 
+def training_episodes(config: Config, source: Source, envs: Envs, gate: Gate, worker: int = 0) -> Episodes:
+    kind, starts = (
+        METHODS[config.method].starts,
+        Starts(seeds.first_seed(config.seed, seeds.TRAINING), worker, config.workers),
+    )
+    episodes = kind(envs, Judge(envs, config.success, config.failure), starts, Limits())
+    if gate.needs_outcomes:
+        require_outcomes(episodes, config)
+    episodes.prepare(bool(source.known_package), **settings_for(kind.prepare, config))
+    return episodes
+
+
 class Worker:
     def __init__(self, job: Job, index: int, pulse: Pulse) -> None:
-        self.config, self._source, self._form = job
+        assert job.form
+        self.config, self._source, self._form = job.config, job.source, job.form
         self._index, self._pulse, self._stack = index, pulse, ExitStack()
         self._tolerance, self._round = Tolerance(self.config.max_errors), -1
         self._journal: Journal | None = None
@@ -69,25 +83,12 @@ class Worker:
             return config.num_envs or defaults.separate_envs(first.observation_space, source, self._form)
 
         self.envs = envs = self._open(size, 0)
-        self.expert = Scripted(self._form, envs, self._tolerance, config.checks)
-        starts = Starts(seeds.first_seed(config.seed, seeds.TRAINING), self._index, config.workers)
-        self.episodes = Episodes(envs, Judge(envs, config.success, config.failure), starts, Limits())
-        if self.gate.needs_outcomes:
-            require_outcomes(self.episodes, config)
+        self.expert = Scripted(self._form, envs, self._tolerance, config.checks, self.gate.lets_abstain)
+        self.episodes = training_episodes(config, source, envs, self.gate, self._index)
         lends = source.is_instance or (envs.size == 1 and not isinstance(envs, Masked))
         open_own = None if lends else lambda size: self._open(size, envs.size)
         self._validation = Validation(config, self._index, self.episodes, open_own)
-        return defaults.Facts(
-            envs.observation_space,
-            envs.action_space,
-            envs.size,
-            batched=isinstance(envs, Masked),
-            restarts_each_round=lends and not envs.can_wait and config.eval_episodes != 0,
-            has_time_limit=envs.has_time_limit,
-            has_mirror=config.mirror and envs.mirror() is not None,
-            sparing=self.gate.sparing,
-            steps_per_label=defaults.steps_per_label(self.gate),
-        )
+        return defaults.facts(config, envs, self.gate, lends)
 
     def _open(self, size: Callable[[Any], int], first_row: int) -> Envs:
         def index(row: int) -> int:
@@ -100,14 +101,15 @@ class Worker:
 
     def collect(self, order: Order) -> None:
         envs, errors = self.envs, self._tolerance.count
-        self.episodes.limits = order.limits
-        gate = cloning() if self.gate.needs_policy and not order.policy else self.gate
+        self.episodes.limits, self.episodes.demonstrating = order.limits, not order.policy
+        gate = cloning() if self.gate.needs_policy and order.round == 0 else self.gate
         rollout = Rollout(self.episodes, order.policy or Blank(envs.action_space, envs.size), gate, self.expert)
         self._round, rng = order.round, np.random.default_rng([self.config.seed, seeds.GATE, order.round, self._index])
 
         def start_gate() -> None:
             gate.load(order.learned)
             gate.seat(envs.size, envs.action_space, rng)
+            gate.meet(envs.hz, self.expert.judges)
             gate.start(order.round, rng)
             if order.round == 1 and gate.needs_policy and self.episodes.rows.running.any():
                 gate.reset(self.episodes.rows.running.nonzero()[0])  # these episodes are new to it
@@ -117,9 +119,11 @@ class Worker:
         else:
             start_gate()
 
+        self.episodes.log = log = list[dict[str, Any]]()
+
         def notes() -> dict[str, Any]:
             count, held = self._tolerance.count - errors, self.expert.held or self.expert.in_hand()
-            return {"arrangement": order.arrangement, "errors": count, "held": held}
+            return {"arrangement": order.arrangement, "errors": count, "held": held, "log": log.copy()}
 
         recorder = Recorder(envs, order.round, self._form.name, self.config.keep_info, order.plan.keep_frames)
         writer = PartWriter(order.folder, order.round, self._index, order.sitting)
@@ -130,10 +134,10 @@ class Worker:
             if order.place:
                 self._journal.commit(checkpoint.take(rollout, order.round))
             while labels > 0 and steps > 0:
-                tick = rollout.step(room := min(labels, envs.size))
-                if self._journal.add(tick, room):
+                dropped = self.episodes.dropped
+                if self._journal.add(tick := rollout.step(labels), labels):
                     self._journal.commit(checkpoint.take(rollout, order.round))
-                labels -= (gained := int(np.count_nonzero(tick.choice.labelled)))
+                labels -= (gained := int(np.count_nonzero(tick.choice.labelled)) - (self.episodes.dropped - dropped))
                 steps -= int(np.count_nonzero(tick.live))
                 self._pulse(gained)
             self._validation.prepare(order.plan, self.expert, gate.rate)
@@ -145,13 +149,7 @@ class Worker:
         return self._validation.run(policy, self._round, count, steps), self._tolerance.count - errors
 
     def mirror(self, obs: Obs, action: Array) -> tuple[Obs, Array]:
-        mirror = self.envs.mirror()
-        assert mirror is not None
-        try:
-            return mirror(obs, action)
-        except Exception as error:
-            blame(error, "the env's mirror(); mirror=False leaves it out")
-            raise
+        return self.envs.mirrored(obs, action)
 
     def rescue(self) -> None:
         if self._journal:

@@ -12,7 +12,7 @@ from contextlib import contextmanager, nullcontext, redirect_stdout
 from pathlib import Path
 
 from dagger.cli import commands, flags
-from dagger.config import Config, Scoring, Task
+from dagger.config import Config, Controls, Driving, Scoring, Task
 from dagger.errors import DaggerError, WorkerLost
 
 
@@ -23,6 +23,8 @@ def parser() -> argparse.ArgumentParser:
         ("train", commands.train, Config, "RUN.toml", "settings, which flags overrule"),
         ("eval", commands.evaluate, Scoring, "RUN", "the run whose best policy drives, on its env by default"),
         ("check", commands.check, Task, "RUN.toml", "settings, which flags overrule"),
+        ("drive", commands.drive, Driving, "RUN.toml", "settings, which flags overrule"),
+        ("controls", commands.controls, Controls, "PROFILE.toml", "the same as --profile"),
     ):
         sub = choices.add_parser(name, help=command.__doc__, description=command.__doc__, allow_abbrev=False)
         sub.add_argument("source", nargs="?", type=Path, metavar=source, help=meaning)

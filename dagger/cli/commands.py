@@ -1,5 +1,6 @@
 """Each command: from a file or run, and the flags given, to a result."""
 
+import re
 import subprocess
 import zlib
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 
 import dagger
 from dagger.cli import flags
-from dagger.config import FREE, Config, Task
+from dagger.config import FREE, Config, Controls, Driving, Task
 from dagger.errors import DaggerError
 
 
@@ -19,20 +20,45 @@ class Result(NamedTuple):
 
 def train(file: Path | None, given: dict[str, Any]) -> Result:
     """Teach a policy. With no arguments: the built-in env and expert."""
-    from dagger.folder import default_name
+    settings = flags.over(flags.read(file), given)
+    out = _folder(Config.of(**settings))
+    return _saved(out, dagger.train(**settings | {"out": out}))
+
+
+def drive(file: Path | None, given: dict[str, Any]) -> Result:
+    """Teach in a window, with a gamepad, a wheel or the keyboard."""
+    from dagger_experts import human
 
     settings = flags.over(flags.read(file), given)
-    config = Config.of(**settings)
-    # The same command finds its run again, and one that would learn something else gets another folder.
+    wish = Driving.of(**settings)
+    out = _folder(wish.training, "-" + re.sub(r"\W+", "-", wish.driver))
+    return _saved(out, human.drive(**settings | {"out": out}))
+
+
+def _folder(config: Config, suffix: str = "") -> Path:
+    """The same command finds its run again, and one that would learn something else gets another folder."""
+    from dagger.folder import default_name
+
     own = {
         name: value
         for name, value in config.model_dump(exclude_defaults=True).items()
         if FREE not in Config.model_fields[name].metadata and name not in ("method", "seed")
     }
-    out = config.out or Path(f"{default_name(config)}{f'-{zlib.crc32(repr(own).encode()):08x}' * bool(own)}")
-    run = dagger.train(**settings | {"out": out})
-    value = {"out": str(out), "best_round": run.best_round, "history": run.history}
-    return Result(f"Saved in {out}. To score it: dagger eval {subprocess.list2cmdline([out])}", value)
+    return config.out or Path(f"{default_name(config)}{suffix}{f'-{zlib.crc32(repr(own).encode()):08x}' * bool(own)}")
+
+
+def _saved(out: Path, run: "dagger.Run") -> Result:
+    value = {"out": str(out), "best_round": run.best_round if run.history else None, "history": run.history}
+    onward = f"To score it: dagger eval {subprocess.list2cmdline([out])}" if run.history else "It has no policy yet."
+    return Result(f"Saved in {out}. {onward}", value)
+
+
+def controls(file: Path | None, given: dict[str, Any]) -> Result:
+    """See a pad's or a wheel's values, and calibrate it."""
+    from dagger_experts.human.controls import show
+
+    lines, faulty = show(Controls.of(**given).profile or file)
+    return Result("\n".join(lines), lines, 2 if faulty else 0)
 
 
 def evaluate(path: Path | None, given: dict[str, Any]) -> Result:

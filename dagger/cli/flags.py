@@ -2,15 +2,15 @@
 
 import argparse
 import json
-import tomllib
 from pathlib import Path
 from typing import Any
 
-from dagger.config import Task
+from dagger import files
+from dagger.config import Settings
 from dagger.errors import DaggerError, unknown
 
 
-def add(parser: argparse.ArgumentParser, model: type[Task]) -> None:
+def add(parser: argparse.ArgumentParser, model: type[Settings]) -> None:
     for name, field in model.model_fields.items():
         how: dict[str, Any] = {"metavar": "X"}
         meaning = field.description or ""
@@ -19,7 +19,7 @@ def add(parser: argparse.ArgumentParser, model: type[Task]) -> None:
         elif isinstance(field.default, dict):
             how, meaning = {"metavar": "JSON", "action": "append"}, f"{meaning}; or KEY=VALUE, repeated"
         elif isinstance(field.default, list):
-            how = {"metavar": "KEY", "nargs": "+", "action": "extend"}
+            how = {"metavar": "X", "nargs": "+", "action": "extend"}
         if field.default not in (None, {}, []):
             meaning += f" (default: {field.default})"
         parser.add_argument(_flag(name), default=argparse.SUPPRESS, help=meaning, **how)
@@ -29,7 +29,7 @@ def _flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def refuse(strays: list[str], model: type[Task]) -> None:
+def refuse(strays: list[str], model: type[Settings]) -> None:
     if strays and strays[0].startswith("-"):
         raise unknown("flag", strays[0].partition("=")[0], [*map(_flag, model.model_fields), "--json"])
     if strays:
@@ -59,20 +59,8 @@ def _keywords(name: str, text: str) -> dict[str, Any]:
 
 
 def read(path: Path | None) -> dict[str, Any]:
-    if path is None:
-        return {}
-    try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError:
-        raise DaggerError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except OSError as error:
-        advice = f" To resume a run, name it as --out {path}." if path.is_dir() else ""
-        raise DaggerError(f"Cannot read the settings in {path}: {error.strerror}.{advice}") from error
-    except tomllib.TOMLDecodeError as error:
-        raise DaggerError(f'{path} is not valid TOML: {error}. Lines look like: env = "CarRacing-v3"') from error
-    settings: dict[str, Any] = {}
-    for key, value in table.items():
-        if (name := key.lower().replace("-", "_")) in settings:
-            raise DaggerError(f"{path} sets {name} twice.")
-        settings[name] = value
-    return settings
+    if path and path.is_dir():
+        raise DaggerError(
+            f"Cannot read the settings in {path}: it is a folder. To resume a run, name it as --out {path}."
+        )
+    return files.read_toml(path, "settings", 'env = "CarRacing-v3"') if path else {}

@@ -1,14 +1,18 @@
 """Reads a run's parts as one table, memory-mapped."""
 
 import json
-from collections.abc import Iterator
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from dagger import spaces
+from dagger.data import erasures
 from dagger.data.parts import INFO, Part, Table
 from dagger.errors import DaggerError, unknown
 from dagger.spaces import Array, Obs, Space
@@ -61,19 +65,33 @@ class Column:
 class Dataset:
     """`dataset[column]` is an array over all steps: by round, then by worker, then in time."""
 
-    def __init__(self, folder: Path, space: Space, parts: list[Part] | None = None) -> None:
-        """`parts` are those already read, which never change once their round is over."""
+    def __init__(self, folder: Path, space: Space, parts: Iterable[Part] = (), last: float = math.inf) -> None:
+        """Up to the `last` round. `parts` are those already read, which never change once their round is over."""
         self._folder, self._space = folder, space
-        known = {part.path: part for part in parts or []}
+        known = {part.path: part for part in parts}
         found = [known.get(path) or Part(path) for path in folder.glob("round-*.json")]
-        self.parts = sorted(found, key=lambda part: (part.round, part.worker, part.sitting))
+        self.parts = sorted((p for p in found if p.round <= last), key=lambda p: (p.round, p.worker, p.sitting))
 
-    def refreshed(self) -> "Dataset":
-        return Dataset(self._folder, self._space, self.parts)
+    def refreshed(self, last: float = math.inf) -> "Dataset":
+        return Dataset(self._folder, self._space, self.parts, last)
 
     @property
+    def log(self) -> list[dict[str, Any]]:
+        """What befell episodes besides their steps, such as pauses and erasures, oldest first."""
+        return [entry for part in sorted(self.parts, key=lambda part: (part.sitting, part.round)) for entry in part.log]
+
+    def log_of(self, round: int) -> list[dict[str, Any]]:
+        return [entry for part in self.parts if part.round == round for entry in part.log]
+
+    @cached_property
+    def _steps(self) -> list[list[Table]]:
+        """By part."""
+        spans = erasures.standing(self.log)
+        return [erasures.without(part.steps, spans) for part in self.parts]
+
+    @cached_property
     def _tables(self) -> list[Table]:
-        return [table for part in self.parts for table in part.steps]
+        return [table for tables in self._steps for table in tables]
 
     def __len__(self) -> int:
         return sum(len(table["step"]) for table in self._tables)
@@ -90,29 +108,27 @@ class Dataset:
             columns = ((leaf, self.column(leaf.name)) for leaf in spaces.leaves(self._space))
             parts = (column if leaf.plane is not None else np.asarray(column) for leaf, column in columns)
             return spaces.assemble(self._space, parts)
-        if self._tables and name not in (names := self.keys()):
-            if INFO + name not in names:
-                raise KeyError(str(unknown("column", name, names)))
-            name = INFO + name
-        return self._info(name) if name.startswith(INFO) else np.asarray(self.column(name))
+        kept = INFO + name.removeprefix(INFO)
+        if not any(name in table for table in self._tables if name != kept) and kept in self.keys():
+            return self._info(kept)
+        return np.asarray(self.column(name))
 
     def column(self, name: str) -> Column:
         if not (tables := self._tables):
             raise DaggerError(f"{self._folder} holds no steps yet.")
         like = next((table[name] for table in tables if name in table), None)
+        if like is None and name == "erased":
+            like = tables[0]["labelled"]
         if like is None:
             raise KeyError(str(unknown("column", name, self.keys())))
-        blank = np.zeros(like.shape[1:], like.dtype)  # a gate's notes are missing from rounds that it did not drive
-        return Column(
-            [t[name] if name in t else np.broadcast_to(blank, (len(t["step"]), *blank.shape)) for t in tables]
-        )
+        return _filled(tables, name, like)
 
     def observations(self, rows: Array) -> Obs:
         return spaces.assemble(self._space, (self.column(leaf.name)[rows] for leaf in spaces.leaves(self._space)))
 
     def of_round(self, round: int, name: str, worker: int | None = None) -> Array:
-        parts = (part for part in self.parts if part.round == round and worker in (None, part.worker))
-        chunks = [table[name] for part in parts for table in part.steps]
+        wanted = (part.round == round and worker in (None, part.worker) for part in self.parts)
+        chunks = [table[name] for tables in compress(self._steps, wanted) for table in tables]
         return np.concatenate(chunks) if chunks else np.zeros(0, int)
 
     def _info(self, name: str) -> Array:
@@ -140,14 +156,35 @@ class Dataset:
 
     def episode_column(self, name: str) -> Any:
         tables, latest = self._episode_rows
-        return Column([table[name] for table in tables])[latest]
+        return _filled(tables, name, next(table[name] for table in tables if name in table))[latest]
 
     @cached_property
     def episodes(self) -> dict[str, Any]:
         """A row an episode: its `seed`, `steps`, `return`, `outcome`, last `round`, `teacher`, `final_obs`."""
         final = (self.episode_column(f"final_{leaf.name}") for leaf in spaces.leaves(self._space))
-        plain = {name: self.episode_column(name) for name in self._episode_rows[0][0] if not name.startswith("final_")}
-        return plain | {"final_obs": spaces.assemble(self._space, final)}
+        names = dict.fromkeys(name for table in self._episode_rows[0] for name in table)
+        plain = {name: self.episode_column(name) for name in names if not name.startswith("final_")}
+        logs = defaultdict(list)
+        for entry in self.log:
+            logs[entry["episode"]].append(entry)
+        return (
+            plain
+            | {"log": np.fromiter((logs[number] for number in plain["episode"]), object)}
+            | {"final_obs": spaces.assemble(self._space, final)}
+        )
 
     def __repr__(self) -> str:
         return f"Dataset({len(self):,} steps in {self._folder})"
+
+
+def _filled(tables: list[Table], name: str, like: Array) -> Column:
+    """Blank where a table lacks it, as a gate's notes are in rounds that it did not drive."""
+    blank = np.full(like.shape[1:], "" if like.dtype == object else 0, like.dtype)
+    return Column([t[name] if name in t else np.broadcast_to(blank, (len(t["episode"]), *blank.shape)) for t in tables])
+
+
+def successive(episode: Array) -> tuple[Array, Array]:
+    """Each row whose episode has a further step, and that step's row."""
+    order = np.argsort(episode, kind="stable")
+    same = np.diff(episode[order]) == 0
+    return order[:-1][same], order[1:][same]

@@ -71,7 +71,7 @@ class Journal:
     def _commit(self, checkpoint: Any) -> None:
         entries, place, tables = self._recorder.entries, self.place, {}
         if count := len(entries):
-            tables, (last, _) = self._recorder.tables(count), entries[count - 1]
+            tables, (last, *_) = self._recorder.tables(count), entries[count - 1]
             newest = max(place.newest_episode, int(last.rows.number.max()))
             place = Place(
                 place.checkpoint, place.behind + self._rooms[:count], spaces.digest(last.next_obs), newest, {}

@@ -79,11 +79,9 @@ class Part:
         self.path = path
         receipt = self.receipt()
         self.round, self.worker, self.sitting = receipt["round"], receipt["worker"], receipt["sitting"]
-        self.arrangement, self.errors, self.batches = (
-            receipt["arrangement"],
-            receipt["errors"],
-            receipt["batches"],
-        )
+        self.arrangement, self.errors, self.batches = receipt["arrangement"], receipt["errors"], receipt["batches"]
+        self.log: list[dict[str, Any]] = receipt.get("log", [])
+        self.driver_seconds: float = receipt.get("driver_seconds", 0.0)
 
     def receipt(self) -> dict[str, Any]:
         return dict(files.read_json(self.path))

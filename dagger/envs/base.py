@@ -8,11 +8,12 @@ import gymnasium as gym
 import numpy as np
 
 from dagger import spaces
-from dagger.errors import DaggerError
+from dagger.errors import DaggerError, blame
 from dagger.naming import accepts
 from dagger.spaces import Array, Obs, Space
 
 UNSEEDED = -1  # the seed of an episode that a vector env started by itself
+USUAL_HZ = 20  # steps a second of an env that declares none
 
 # Wrappers that change neither observations nor actions, so that the env's own `mirror` still holds.
 _TRANSPARENT = {"TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics", "Monitor"}
@@ -43,6 +44,7 @@ class Envs(ABC):
         self.rebuilds = [0] * size
         self.alive: Callable[[], None] = lambda: None  # called on steps that no loop sees, as in a replay
         self.fps = float(first.metadata.get("render_fps") or 1)
+        self.hz = float(first.metadata.get("render_fps") or USUAL_HZ)  # for settings in seconds
         self.has_time_limit = any(isinstance(layer, gym.wrappers.TimeLimit) for layer in layers(first))
 
     def startable(self, idle: Array) -> Array:
@@ -90,6 +92,15 @@ class Envs(ABC):
             if type(layer).__name__ not in _TRANSPARENT:
                 break
         return None
+
+    def mirrored(self, obs: Obs, action: Array) -> tuple[Obs, Array]:
+        mirror = self.mirror()
+        assert mirror is not None
+        try:
+            return mirror(obs, action)
+        except Exception as error:
+            blame(error, "the env's mirror(); mirror=False leaves it out")
+            raise
 
     def digest(self, row: int) -> str:
         return spaces.digest(spaces.take(self.obs, row))

@@ -9,6 +9,7 @@ from dagger.errors import blame
 from dagger.naming import Call, find, name_of
 
 SUCCESS, FAILURE, TIMEOUT, UNKNOWN, CUT_OFF = "success", "failure", "timeout", "unknown", "cut off"
+SAVED = "saved"  # a rewound failure that the expert drove through
 
 Signal = Callable[[Envs, Result, int], Any]
 """True or false for a row after a step, or `None` where the env said nothing."""

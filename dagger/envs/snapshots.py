@@ -124,11 +124,15 @@ class Copy:
 
     @staticmethod
     def save(envs: Singles, row: int) -> Any:
-        return copy.deepcopy((envs.env(row), spaces.take(envs.obs, row), envs.info(row)))
+        seed, first, actions = envs.trails[row]
+        return copy.deepcopy((envs.env(row), spaces.take(envs.obs, row), envs.info(row))), seed, first, actions.copy()
 
     @staticmethod
     def load(envs: Singles, row: int, saved: Any) -> None:
-        envs.envs[row], obs, info = copy.deepcopy(saved)
+        state, seed, first, actions = saved
+        envs.envs[row], obs, info = copy.deepcopy(state)
+        envs.trails[row] = Trail(seed, first, actions.copy())
+        envs.rebuilds[row] += 1
         envs.show(row, obs, info)
 
 

@@ -17,7 +17,7 @@ Values = dict[str, Any]
 class Driver:
     def __init__(self, owner: Any, function: Callable[..., Any], env: Any, batched: bool) -> None:
         """`function` gives the action, and `owner`, if there is one, has the hooks and the memory."""
-        self._offered = ["env", "info", "rows"] if batched else ["env", "info"]
+        self._offered = ["env", "info", "proposal", *["rows"] * batched]
         self.act: Callable[[Values], Any] = (call := self._call(function))
         self.reset: Callable[[Values], Any] | None
         self.watch: Callable[[Values], Any] | None

@@ -13,6 +13,8 @@ from dagger.steps import NOBODY, Answer
 class Expert:
     """An expert that always abstains. It stands in wherever none may help."""
 
+    judges = False  # it decides for itself when to take over
+
     def __init__(self, envs: Envs) -> None:
         self.envs = envs
         nobody = np.full(envs.size, NOBODY, np.int8)
@@ -22,7 +24,8 @@ class Expert:
     def reset(self, rows: Array) -> None:
         """These rows' episodes have just begun."""
 
-    def answer(self, obs: Obs, asked: Array, live: Array) -> Answer:
+    def answer(self, obs: Obs, asked: Array, live: Array, proposal: Array | None = None) -> Answer:
+        """With a `proposal` it is to take over only where it must. Without, it is asked to drive."""
         return self._silence
 
     def in_hand(self) -> dict[str, Any]:

@@ -1,20 +1,18 @@
 """Faults of experts that would spoil a dataset in silence. No check costs a query."""
 
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from dagger import memory
+from dagger.data.dataset import Dataset, successive
 from dagger.envs import snapshots
 from dagger.envs.base import Envs
 from dagger.errors import DaggerError, log
 from dagger.naming import is_users
 from dagger.spaces import Array
-
-if TYPE_CHECKING:
-    from dagger.data.dataset import Dataset
 
 WATCHED_CALLS = 4
 CONTROL = 0.3  # s without a call, to see what changes anyway
@@ -87,14 +85,13 @@ def _without_streams(state: Any) -> Any:
     return None if is_stream else {key: _without_streams(value) for key, value in state.items()}
 
 
-def judge_labels(name: str, dataset: "Dataset", round: int) -> None:
+def judge_labels(name: str, dataset: Dataset, round: int) -> None:
     """Refuse a round whose labels only repeat the learner's actions, and remark on labels that never vary."""
     episode, label, labelled, action, drove = (
         dataset.of_round(round, column) for column in ("episode", "label", "labelled", "action", "expert_drove")
     )
-    order = np.argsort(episode, kind="stable")
-    before, after = order[:-1], order[1:]
-    pairs = (episode[before] == episode[after]) & ~drove[before] & labelled[after]
+    before, after = successive(episode)
+    pairs = ~drove[before] & labelled[after]
     refuse_echo(name, action[before[pairs]], label[after[pairs]], action[after[pairs]])
     if round == 0 and len(given := label[labelled]) >= EVIDENCE and (given == given[0]).all():
         log.warning("The expert %s gave %s at every step. Does it only echo the last action?", name, given[0])

@@ -24,7 +24,9 @@ _FIRST_ROW = np.zeros(1, int)
 class Scripted(Expert):
     """Any expert that is code."""
 
-    def __init__(self, form: Form, envs: Envs, tolerance: Tolerance, checks: bool = True) -> None:
+    def __init__(
+        self, form: Form, envs: Envs, tolerance: Tolerance, checks: bool = True, may_abstain: bool = False
+    ) -> None:
         super().__init__(envs)
         self.name, self._tolerance = f"the expert {form.name}", tolerance
         separate = isinstance(envs, Singles)
@@ -43,6 +45,8 @@ class Scripted(Expert):
         self._labels = Labels(envs.action_space, self.name)
         self._in_hand: tuple[Obs, dict[int, Any]] = (envs.obs, {})
         self._teachers = np.zeros(envs.size, np.int8)
+        self._may_abstain, self.judges = may_abstain, "proposal" in self.wants
+        self._proposal: Array | None = None
 
     def _driver(self, row: int) -> Driver:
         self._made_for[row] = self.envs.rebuilds[row]
@@ -66,7 +70,8 @@ class Scripted(Expert):
             self._each([driver.reset for driver in self._drivers], self.envs.obs, rows, done, self._tolerance)
             rows = rows[[not (row in done or -1 in done) for row in rows.tolist()]]
 
-    def answer(self, obs: Obs, asked: Array, live: Array) -> Answer:
+    def answer(self, obs: Obs, asked: Array, live: Array, proposal: Array | None = None) -> Answer:
+        self._proposal = proposal
         if self._drivers[0].watch and len(passed := (live & ~asked).nonzero()[0]):
             self._each([driver.watch for driver in self._drivers], obs, passed, {}, Tolerance())
         if not len(rows := asked.nonzero()[0]):
@@ -79,7 +84,7 @@ class Scripted(Expert):
         self._each([driver.act for driver in self._drivers], obs, unanswered, said, self._tolerance)
         if self._guard and self._guard.after():
             self._guard = None
-        rows, labels = self._checked(said, rows)
+        rows, labels = self._checked(*self._answered(said, rows) if self._may_abstain else (said, rows))
         if len(rows) == self.envs.size and not held:  # the usual case, and in order
             return Answer(labels.astype(self._silence.action.dtype), asked, self._teachers)
         action, given, teacher = (blank.copy() for blank in self._silence)
@@ -96,6 +101,9 @@ class Scripted(Expert):
                 values["obs"] = spaces.take(copied, slice(i, i + 1) if self._batched else i)
             if "env" in wants:
                 values["env"] = envs.env(row).unwrapped
+            if "proposal" in wants:
+                picked = rows if self._whole else [row] if self._batched else row
+                values["proposal"] = None if self._proposal is None else self._proposal[picked].copy()
             if "info" in wants:
                 infos = [envs.info(one) for one in (rows.tolist() if self._whole else [row])]
                 values["info"] = infos if self._batched else infos[0]
@@ -106,6 +114,13 @@ class Scripted(Expert):
             else:  # a copy, since an expert may reuse its buffer
                 answer = answer.detach().cpu().numpy() if hasattr(answer, "detach") else answer
                 said[row] = answer.copy() if isinstance(answer, _BUFFERS) else answer
+
+    def _answered(self, said: dict[int, Any], rows: Array) -> tuple[dict[int, Any], Array]:
+        """Without the rows for which it gave `None`."""
+        if isinstance(batch := said.get(-1), list | tuple) and len(batch) == len(rows):
+            given = [one for one in batch if one is not None]
+            return {-1: given} if given else {}, rows[[one is not None for one in batch]]
+        return {row: answer for row, answer in said.items() if answer is not None}, rows
 
     def _checked(self, said: dict[int, Any], rows: Array) -> tuple[Array, Array]:
         """The rows with a valid answer, and those answers."""

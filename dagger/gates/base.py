@@ -20,6 +20,7 @@ class Gate:
     needs_doubt = False
     needs_outcomes = False
     needs_frames = False  # of steps with no label
+    lets_abstain = False  # an expert's `None` leaves the wheel to the learner, and is no mistake
     rate = 1.0  # the least share of steps that it expects to ask on
     sparing = False  # it learns from few, well-spread labels, so that rounds are smaller by default
 
@@ -38,6 +39,10 @@ class Gate:
         """The mask of rows for which the expert is called."""
         return np.zeros(len(proposal.action), bool)
 
+    def show(self, proposal: Proposal, asked: Array) -> Array | None:
+        """The learner's actions, where the expert is to judge them. `asked` are the rows for which it is called."""
+        return None
+
     def drive(self, proposal: Proposal, answer: Answer) -> Choice:
         return hand_over(proposal, answer, answer.given)
 
@@ -52,6 +57,9 @@ class Gate:
 
     def seat(self, num_envs: int, action_space: Space, rng: np.random.Generator) -> None:
         self.num_envs, self.action_space, self.rng = num_envs, action_space, rng
+
+    def meet(self, hz: float, judges: bool) -> None:
+        """The env's steps a second, and whether the expert decides for itself when to take over."""
 
     def save(self) -> dict[str, Any]:
         return memory.attributes(self)

@@ -99,6 +99,9 @@ def _descend(policy: Policy, layers: list[torch.Tensor], loss: Loss, rows: Rows,
             error.backward()  # type: ignore[no-untyped-call]
             for optimiser in optimisers:
                 optimiser.step(len(losses), plan.steps)
+            if plan.lasso:
+                pull = plan.lasso * plan.rate * (1 - len(losses) / plan.steps)
+                layers[0].data.copy_(functional.softshrink(layers[0].data, pull))
             losses.append(error.detach())
     return losses
 

@@ -13,7 +13,7 @@ from dagger_envs.car import TICK
 from dagger_envs.jit import Array
 from dagger_envs.world import World
 
-METADATA = {"render_modes": ["rgb_array"], "render_fps": round(1 / TICK)}
+METADATA = {"render_modes": ["rgb_array"], "render_fps": round(1 / TICK), "controls": ["steer", "pedal"]}
 
 
 class _View:

@@ -64,11 +64,7 @@ def _start(car: Record, road: Array, route: float) -> None:
 @kernel
 def _judge(car: Record, others: Array, road: Array) -> float:
     """Set the car's ending, and give the cost of its closeness to edges and cars."""
-    to_edge = road[car.point].half_width - abs(car.offset) - WIDTH / 2
-    to_car = MARGIN
-    for other in others:
-        if abs(ahead_by(road, car.station, other.station)) < 3 * LENGTH:
-            to_car = min(to_car, separation(car, other.station, other.offset, road))
+    to_edge, to_car = clearances(car, others, road)
     car.ticks_left -= 1
     if to_car < 0:
         car.ending = COLLISION
@@ -79,6 +75,16 @@ def _judge(car: Record, others: Array, road: Array) -> float:
     elif car.ticks_left <= 0:
         car.ending = TIMEOUT
     return CLOSENESS_COST * (clip(1 - to_edge / MARGIN, 0.0, 1.0) + clip(1 - to_car / MARGIN, 0.0, 1.0))
+
+
+@kernel
+def clearances(car: Record, others: Array, road: Array) -> tuple[float, float]:
+    """Metres to the road's edge, and to the nearest car if that is within `MARGIN`."""
+    to_car = MARGIN
+    for other in others:
+        if abs(ahead_by(road, car.station, other.station)) < 3 * LENGTH:
+            to_car = min(to_car, separation(car, other.station, other.offset, road))
+    return road[car.point].half_width - abs(car.offset) - WIDTH / 2, to_car
 
 
 @kernel

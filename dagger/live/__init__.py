@@ -1,0 +1,1 @@
+"""Teaching in real time: a person, or a scripted stand-in, at the wheel of one env."""
