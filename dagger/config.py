@@ -5,9 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from dagger.errors import DaggerError, unknown
+from dagger.naming import name_of
 
 BUILT_IN_ENV = "dagger_envs:Drive-v0"
 FREE = "free"  # marks a setting that may change when a run resumes, since it does not change what is learned
@@ -223,6 +224,11 @@ class Driving(Learning):
             for part in parts
         ]
         return [] if parts == ["none"] else parts
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_person_by_default(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return {"driver": name_of(given["expert"])} | given if "expert" in given else given
 
     @field_validator("driver", "takeover", "method", mode="before")
     @classmethod

@@ -25,7 +25,7 @@ LARGE_FRAME = 8192  # bytes, above which a gate that skips steps does not store 
 STEPS_PER_LABEL = 100  # at which a round ends though its gate has asked too seldom
 LEAST_PATIENCE = 100  # steps
 HAND = 0.15  # s over which a driver's labels are averaged for fitting
-LASSO = 0.1  # with a driver's few labels, a vector's idle numbers would be learned by heart
+LASSO = 0.1  # with few labels, a vector's idle numbers would be learned by heart
 ROUND_SECONDS = {"bc": 30.0, "hg": 2.0, "rewind": 9.0}  # of a driver's labels that close a round
 
 
@@ -52,7 +52,7 @@ class Facts(NamedTuple):
     has_mirror: bool
     sparing: bool  # the gate is
     steps_per_label: int
-    ends_in_silence: bool  # a round with few labels is the method's aim, and no fault
+    abstains: bool  # the expert may, so that its labels are few, and a round with none is the aim
 
 
 class Plan(NamedTuple):
@@ -106,7 +106,7 @@ def facts(config: Config, envs: Envs, gate: Gate, lends: bool) -> Facts:
         has_mirror=config.mirror and envs.mirror() is not None,
         sparing=gate.sparing,
         steps_per_label=max(STEPS_PER_LABEL, round(3 / gate.rate)),
-        ends_in_silence=gate.lets_abstain,
+        abstains=gate.lets_abstain,
     )
 
 
@@ -137,7 +137,7 @@ def plan(config: Config, source: Source, facts: Facts) -> Plan:
         "bootstrap": False,
         "dropout": 0.0,
         "anticipate": 0,
-        "lasso": 0.0,
+        "lasso": LASSO * (facts.abstains and learner == VECTORS_ONLY),
         "size": 64 if facts.batched else 96,  # where steps cost nothing, the learner sets the pace
         "steps": int(np.clip(max(labels // (3 if images else 2), thorough), 100, 1500)),
         "batch": 64 if images else 128,

@@ -101,7 +101,7 @@ class Rounds:
         )
         self.run.dataset = dataset = dataset.refreshed()
         labels = dataset.of_round(round, "labelled")
-        if labels.sum() < self.plan.labels_per_round and not self.facts.ends_in_silence:
+        if labels.sum() < self.plan.labels_per_round and not self.facts.abstains:
             log.warning(
                 "Round %d ended early, with %s of its %s labels, after %s steps: the gate has stopped asking, or the "
                 "expert answering. More rounds will teach little, unless a threshold that you set is lowered.",

@@ -47,7 +47,7 @@ METHODS = {
     "thrifty": Method(Thrifty, {"members": 5, "bootstrap": True}),
     "ensemble": Method(Ensemble),
     "dropout": Method(Dropout, {"members": 1, "dropout": 0.1}, skips_frames=True),
-    "hg": Method(HG),
+    "hg": Method(HG, {"rounds": 10}),
     "rewind": Method(Cued, {"rounds": 10}, skips_frames=True, starts=Rewinds),
     "smile": Method(fading, shares=smile),
     "searn": Method(fading, shares=searn),

@@ -119,11 +119,11 @@ class Worker:
         else:
             start_gate()
 
-        self.episodes.log = log = list[dict[str, Any]]()
+        self.episodes.log, logged = [], 0  # entries of a step that is not over would come again on resuming
 
         def notes() -> dict[str, Any]:
             count, held = self._tolerance.count - errors, self.expert.held or self.expert.in_hand()
-            return {"arrangement": order.arrangement, "errors": count, "held": held, "log": log.copy()}
+            return {"arrangement": order.arrangement, "errors": count, "held": held, "log": self.episodes.log[:logged]}
 
         recorder = Recorder(envs, order.round, self._form.name, self.config.keep_info, order.plan.keep_frames)
         writer = PartWriter(order.folder, order.round, self._index, order.sitting)
@@ -135,7 +135,8 @@ class Worker:
                 self._journal.commit(checkpoint.take(rollout, order.round))
             while labels > 0 and steps > 0:
                 dropped = self.episodes.dropped
-                if self._journal.add(tick := rollout.step(labels), labels):
+                tick, logged = rollout.step(labels), len(self.episodes.log)
+                if self._journal.add(tick, labels):
                     self._journal.commit(checkpoint.take(rollout, order.round))
                 labels -= (gained := int(np.count_nonzero(tick.choice.labelled)) - (self.episodes.dropped - dropped))
                 steps -= int(np.count_nonzero(tick.live))

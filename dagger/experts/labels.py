@@ -9,6 +9,15 @@ from dagger import spaces
 from dagger.errors import DaggerError
 from dagger.spaces import Array, Space
 
+_NOTHING = "is no action. Only the methods hg and rewind let an expert abstain"
+
+
+def abstains(answer: Any) -> bool:
+    """For one env, or a batch."""
+    return answer is None or (
+        isinstance(answer, list | tuple) and len(answer) > 0 and all(one is None for one in answer)
+    )
+
 
 class Labels:
     def __init__(self, space: Space, expert: str) -> None:
@@ -28,9 +37,9 @@ class Labels:
         except (TypeError, ValueError, RuntimeError):
             raise self._refusal(answer, "is not made of numbers") from None
         if given.shape != shape and _squeezed(given.shape) != _squeezed(shape):
-            raise self._refusal(answer, f"does not have the shape {shape}")
+            raise self._refusal(answer, _NOTHING if abstains(answer) else f"does not have the shape {shape}")
         if np.count_nonzero(np.isfinite(given := given.reshape(shape))) < given.size:
-            raise self._refusal(answer, "is not finite")
+            raise self._refusal(answer, _NOTHING if abstains(answer) else "is not finite")
         valid: Array = np.minimum(np.maximum(given, self._low), self._high)
         valid = valid if self._space.dtype.kind == "f" else np.rint(valid)
         if not isinstance(self._space, Box) and np.count_nonzero(valid != given):

@@ -12,7 +12,7 @@ from dagger.errors import DaggerError, Tolerance, blame
 from dagger.experts.driver import Driver
 from dagger.experts.expert import Expert
 from dagger.experts.forms import Form
-from dagger.experts.labels import Labels
+from dagger.experts.labels import Labels, abstains
 from dagger.experts.sanity import Guard
 from dagger.spaces import Array, Obs
 from dagger.steps import Answer
@@ -118,9 +118,8 @@ class Scripted(Expert):
     def _answered(self, said: dict[int, Any], rows: Array) -> tuple[dict[int, Any], Array]:
         """Without the rows for which it gave `None`."""
         if isinstance(batch := said.get(-1), list | tuple) and len(batch) == len(rows):
-            given = [one for one in batch if one is not None]
-            return {-1: given} if given else {}, rows[[one is not None for one in batch]]
-        return {row: answer for row, answer in said.items() if answer is not None}, rows
+            said, rows = {-1: [one for one in batch if one is not None]}, rows[[one is not None for one in batch]]
+        return {row: answer for row, answer in said.items() if len(rows) and not abstains(answer)}, rows
 
     def _checked(self, said: dict[int, Any], rows: Array) -> tuple[Array, Array]:
         """The rows with a valid answer, and those answers."""

@@ -29,6 +29,8 @@ class HG(Measuring):
         self.onset, self.trusted = onset, False
         self.risk_threshold: float | None = None
         self.held = np.zeros(1, int)  # steps of each row's take-over so far; one value stands for all
+
+    def start(self, round: int, rng: np.random.Generator) -> None:
         self._far = Top(FAR)
 
     def meet(self, hz: float, judges: bool) -> None:

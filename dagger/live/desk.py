@@ -1,5 +1,7 @@
 """The driver's side of a sitting: the time that passes for them, what they see, and their commands."""
 
+import math
+
 from dagger.config import Driving
 from dagger.live import console as said
 from dagger.live.console import Console, Scene, View
@@ -34,8 +36,8 @@ class Desk:
         self.requests: set[str] = set()  # commands that end the episode, which any wait gives way to
         self.heeded: set[str] = set()  # those that make sense just now
         self.moved = False  # the env has, since its last picture
-        self._counted = self._drawn = self._remarked = self._alarmed = clock.now()
-        self._draw_seconds = 0.0
+        self._counted = self._drawn = self._remarked = clock.now()
+        self._draw_seconds, self._alarmed = 0.0, -math.inf
 
     def stage(self, scene: Scene, title: str = "", detail: str = "", progress: float | None = None) -> None:
         self.view.scene, self.view.title, self.view.detail, self.view.progress = scene, title, detail, progress

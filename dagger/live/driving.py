@@ -12,7 +12,7 @@ from dagger.envs.singles import Singles
 from dagger.envs.source import Source
 from dagger.errors import DaggerError, Tolerance, log
 from dagger.experts.scripted import Scripted
-from dagger.learners.policy import VECTORS_ONLY, Blank
+from dagger.learners.policy import Blank
 from dagger.live.console import Console
 from dagger.live.course import Course
 from dagger.live.desk import Desk, Over
@@ -93,10 +93,9 @@ def _plan(config: Config, source: Source, facts: defaults.Facts, hz: float) -> d
     usual = 100 if source.is_batched else None if source.known_package else 0
     if config.eval_episodes and source.is_instance:
         raise DaggerError("Validation runs beside the driving, on an env of its own. Pass an id or a factory.")
-    plan = defaults.plan(config, source, facts._replace(sparing=True))
+    plan = defaults.plan(config, source, facts._replace(sparing=True, abstains=True))
     return plan._replace(
         labels_per_round=labels,
-        lasso=defaults.LASSO * (plan.learner == VECTORS_ONLY) if config.lasso is None else config.lasso,
         anticipate=round(defaults.HAND * hz) if config.anticipate is None else config.anticipate,
         eval_episodes=usual if config.eval_episodes is None else config.eval_episodes,
         keep_frames=plan.keep_frames or (config.keep_frames is None and config.method != "rewind"),

@@ -28,9 +28,7 @@ class Scripted:
 
     def __call__(self, env: Any, rows: Array) -> Array:
         """[steer, pedal] for each of the cars numbered in `rows`."""
-        world = getattr(env.unwrapped, "world", None)
-        if world is None:
-            raise TypeError(f"{type(self).__name__} drives only dagger_envs:Drive-v0, but the env is {env}.")
+        world = world_of(env, self)
         rows = np.ascontiguousarray(rows)
         if len(rows) and (rows.dtype.kind not in "iu" or not _all_below(rows, len(world.cars))):
             raise IndexError(f"rows is {rows!r}, but must hold row numbers from 0 to {len(world.cars) - 1}.")
@@ -39,6 +37,12 @@ class Scripted:
         rows = rows.astype(np.int64, copy=False)
         self._drive(actions, rows, world.cars, world.traffic, points, bounds, self._settings)
         return actions
+
+
+def world_of(env: Any, expert: object) -> Any:
+    if (world := getattr(env.unwrapped, "world", None)) is None:
+        raise TypeError(f"{type(expert).__name__} drives only dagger_envs:Drive-v0, but the env is {env}.")
+    return world
 
 
 @kernel

@@ -28,7 +28,8 @@ class Window(Console):
         envs.start(np.zeros(1, int), np.zeros(1, int))
         picture_of(envs.env(0), "The window")
         self._doubts: deque[float] = deque(maxlen=DOUBTS)
-        self._amounts, self._faults = np.zeros(4), list[str]()
+        self._amounts = self._now = np.zeros(4)
+        self._faults: list[str] = []
         self._picture = pygame.Surface(PICTURE.size)
         self._open()
 
@@ -36,7 +37,6 @@ class Window(Console):
         self._screen = Screen("dagger drive")
         self._hands = Hands(self._wish.profile, smooth=not self._discrete)
         self._dashboard = Dashboard(self._screen, self._wish, self._hands.label)
-        self._hands.poll()
 
     def _reopened(self) -> bool:
         """Some envs shut all of pygame down when they are closed, as one that has crashed is."""
