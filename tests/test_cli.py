@@ -9,7 +9,7 @@ from toys import Lane, centre, train
 
 import dagger
 from dagger.cli import main
-from dagger.config import Config
+from dagger.config import Config, Driving
 
 SMALL = ["--rounds", "1", "--labels-per-round", "64", "--steps", "5", "--eval-episodes", "2"]
 
@@ -108,6 +108,8 @@ def test_help_loads_nothing_heavy():
 def test_every_setting_is_in_the_manual():
     manual = (Path(__file__).parents[1] / "docs" / "settings.md").read_text(encoding="utf-8")
     assert [name for name in Config.model_fields if f"`{name}`" not in manual] == []
+    manual += (Path(__file__).parents[1] / "docs" / "driving.md").read_text(encoding="utf-8")
+    assert [name for name in Driving.model_fields if f"`{name}`" not in manual] == []
 
 
 def test_check_reports_a_sound_pair(capsys):

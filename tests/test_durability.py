@@ -336,3 +336,17 @@ def test_a_run_of_format_1_opens_whole_and_goes_on(out):
     run = train(out, beta=0.5, rounds=3, **settings)
     assert (run.history[:2], run.history[2]["labels"]) == (stored.history, 120)
     assert np.array_equal(run.dataset["obs"][:80], obs)
+
+
+def test_a_run_of_format_2_opens_whole_and_goes_on(out):
+    shutil.copytree(Path(__file__).with_name("format-2"), out)
+    stored = dagger.load(out)
+    labels = stored.dataset["label"]
+    assert (stored.about["dagger_format"], stored.dataset["labelled"].sum(), stored.dataset.log) == (2, 40, [])
+    assert "classifier" in dagger.guard(stored, episodes=2).thresholds
+    settings = TASKS["box2d"] | {"labels_per_round": 20, "size": 8, "steps": 20, "num_envs": 2, "eval_episodes": 1}
+    with pytest.raises(DaggerError, match="lasso was"):
+        train(out, method="lazy", lasso=0.1, **settings)
+    run = train(out, method="lazy", rounds=3, **settings)
+    assert (run.history[:2], run.history[2]["labels"]) == (stored.history, 60)
+    assert np.array_equal(run.dataset["label"][: len(labels)], labels)

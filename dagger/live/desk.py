@@ -1,6 +1,7 @@
 """The driver's side of a sitting: the time that passes for them, what they see, and their commands."""
 
 import math
+from collections import deque
 
 from dagger.config import Driving
 from dagger.live import console as said
@@ -10,7 +11,7 @@ from dagger.live.pacer import Clock, Pacer
 from dagger.live.person import Person
 
 FRAME = 1 / 30  # s between looks at the controls while no step is due
-STALE = 0.07  # s without a picture, after which one is drawn though it may make a step late
+STALE = 0.1  # s without a picture, after which one is drawn though it may make a step late
 REMARK = 2.5  # s that a remark stays
 QUIET = 1.0  # s between rumbles, at least
 SLOW_MOTION = 0.5
@@ -38,6 +39,7 @@ class Desk:
         self.moved = False  # the env has, since its last picture
         self._counted = self._drawn = self._remarked = clock.now()
         self._draw_seconds, self._alarmed = 0.0, -math.inf
+        self._draws: deque[float] = deque(maxlen=30)
 
     def stage(self, scene: Scene, title: str = "", detail: str = "", progress: float | None = None) -> None:
         self.view.scene, self.view.title, self.view.detail, self.view.progress = scene, title, detail, progress
@@ -155,6 +157,7 @@ class Desk:
         view.remark, view.warning = view.remark * (began - self._remarked < REMARK), self.pacer.warning
         self.console.show(view, self.moved)
         self._drawn = self._clock.now()
-        if self.moved:  # the slowest of late: it falls slowly, and rises at once
-            self._draw_seconds = max(min(self._drawn - began, 2 * self._draw_seconds + 0.005), 0.9 * self._draw_seconds)
+        if self.moved:  # only one of the latest pictures took longer
+            self._draws.append(self._drawn - began)
+            self._draw_seconds = sorted(self._draws)[-2:][0]
         self.moved = False

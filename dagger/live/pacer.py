@@ -49,13 +49,13 @@ class Pacer:
         self.due, self._last = self._now(), 0.0
 
     def step(self) -> None:
-        """A step begins. Lost time is not made up for: a burst of steps cannot be driven."""
+        """A step begins. Only two steps' delay is made up for, since a burst of steps cannot be driven."""
         now, period = self._now(), 1 / self.hz
         self.lateness.append(now - self.due)
         if self._last:
             self._recent.append((now - self._last) / period)
             self._wanted, self._taken = self._wanted + period, self._taken + now - self._last
-        self.due, self._last = max(self.due + period, now + period / 2), now
+        self.due, self._last = max(self.due + period, now - period), now
 
     @property
     def warning(self) -> str:

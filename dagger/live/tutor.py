@@ -21,7 +21,6 @@ from dagger.learners.rows import Mirror
 from dagger.run import DATA, Run
 from dagger.teaching import Teaching
 
-
 SCREENED = 200  # training routes that each new policy is tried on, to find hard ones
 
 

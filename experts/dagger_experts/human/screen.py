@@ -20,12 +20,13 @@ class Screen:
     """Painting is always at `SIZE`, and is scaled to the window."""
 
     def __init__(self, title: str) -> None:
-        os.environ.setdefault("SDL_JOYSTICK_ALLOW_BACKGROUND_EVENTS", "1")
         try:
             pygame.display.init()
             if pygame.display.get_driver() in ("offscreen", "dummy") and not os.environ.get("SDL_VIDEODRIVER"):
                 pygame.display.quit()
                 raise pygame.error("none was found")
+            if pygame.display.get_driver() == "x11":  # twenty times as quick with no GPU; Wayland cannot do without
+                os.environ.setdefault("SDL_FRAMEBUFFER_ACCELERATION", "0")
             pygame.display.set_mode(SIZE, pygame.RESIZABLE)
         except pygame.error as error:
             raise DaggerError(
