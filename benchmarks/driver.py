@@ -104,8 +104,8 @@ def pace(folder: Path) -> None:
         late = 1000 * (times - times[np.arange(len(times)) - step] - step / 50)[window.fitting]
         print(
             f"{env} at 50 Hz: {np.mean(abs(late) <= 3):.2%} of {len(late)} steps beside a fit within 3 ms; 99% within "
-            f"{np.quantile(abs(late), 0.99):.2f} ms, the worst {abs(late).max():.1f}; {len(step)} of {len(times)} steps "
-            f"recorded; a picture for {window.pictures / len(times):.0%} of them",
+            f"{np.quantile(abs(late), 0.99):.2f} ms, the worst {abs(late).max():.1f}; {len(step)} of {len(times)} "
+            f"steps recorded; a picture for {window.pictures / len(times):.0%} of them",
             flush=True,
         )
 
@@ -125,9 +125,7 @@ def kills(folder: Path) -> None:
         lost.append((taken - saved) / 20)
         taken = saved
     run = dagger.load(folder / "run")
-    print(
-        f"{KILLS} kills of one run, in {len(run.history)} rounds: median loss {np.median(lost):.2f} s, worst {max(lost):.2f} s"
-    )
+    print(f"{KILLS} kills in {len(run.history)} rounds: median loss {np.median(lost):.2f} s, worst {max(lost):.2f} s")
 
 
 if __name__ == "__main__":

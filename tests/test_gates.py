@@ -53,7 +53,7 @@ def alarmed_by_the_feature():
     return probes.classifier(evidence(given), given.features[:, 0], np.random.default_rng(0))
 
 
-@pytest.mark.parametrize("name", EVERY)
+@pytest.mark.parametrize("name", [name for name in EVERY if name not in ("hg", "rewind")])  # not all of theirs are kept
 @pytest.mark.parametrize("num_envs", [1, 7])
 def test_the_expert_is_called_for_exactly_the_counted_queries(out, name, num_envs):
     calls = []
@@ -86,9 +86,8 @@ def test_every_method_runs_on_every_kind_of_space(out, name, kind):
     observations, actions = SPACES[kind]
     actions.seed(0)
     settings = EVERY[name] | {"labels_per_round": 12, "steps": 3, "rounds": 3, "num_envs": 4}
-    run = train(
-        out, lambda: Sampled(*SPACES[kind]), lambda: actions.sample(), success=lambda env: env.t % 2, **settings
-    )
+    settings |= {"success": lambda env: env.t % 2 and name != "rewind"}  # which asks only about failures
+    run = train(out, lambda: Sampled(*SPACES[kind]), lambda: actions.sample(), **settings)
     assert run.history[-1]["labels"] > 12
     assert actions.contains(np.asarray(dagger.load(out).policy.predict(observations.sample())[0]))
     json.dumps(run.history, allow_nan=False)

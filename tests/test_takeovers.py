@@ -172,6 +172,17 @@ def test_rewind_gives_the_expert_only_the_stretch_before_each_failure(out, env, 
     assert run.history[-1]["queries"] == 72 and run.history[-1]["failures"] >= 6
 
 
+@pytest.mark.parametrize("method", ["hg", "rewind"])
+@pytest.mark.parametrize("num_envs", [1, 7])
+def test_the_expert_is_called_for_exactly_the_counted_queries(out, method, num_envs):
+    calls = []
+    run = train(out, Cliff, spy(calls), method=method, rounds=3, num_envs=num_envs)
+    data = run.dataset
+    assert len(calls) == run.history[-1]["queries"] and np.array_equal(calls, data["obs"][data["asked"]])
+    assert np.array_equal(data["label"][data["labelled"]], list(map(centre, data["obs"][data["labelled"]])))
+    assert data["labelled"].sum() == run.history[-1]["labels"] < len(calls)
+
+
 def test_a_case_that_the_expert_fails_too_is_dropped_and_comes_again_from_further_back(out):
     run = rewind(out, env_kwargs={"notice": 8}, labels_per_round=26)
     data, (first, second, *_) = run.dataset, cases(run)
