@@ -48,11 +48,12 @@ def teach(folder: Path) -> None:
             first = next(((entry, score) for entry, score in scored if score >= 0.9), None)
             points = {"90%": first, "end": (run.history[-1], on_test_roads(run.policy))}
             for point, (entry, score) in ((point, found) for point, found in points.items() if found):
-                minutes = (entry["driver_seconds"] + entry["fit_seconds"] * (point == "90%")) / 60
+                minutes = (
+                    entry["driver_seconds"] + (entry["fit_seconds"] + entry["validate_seconds"]) * (point == "90%")
+                ) / 60
                 line = f"{name}, seed {seed}, {point}: {score:.1%} after {minutes:.1f} min and {entry['labels']} labels"
-                if name == "hg":  # in as many fits, so that cloning is as thorough
-                    each = entry["labels"] // (entry["round"] + 1)
-                    clone = simulated(folder, method="bc", seed=seed, steps=entry["labels"], labels_per_round=each)
+                if name == "hg":  # with longer fits, since it has fewer of them
+                    clone = simulated(folder, method="bc", minutes=40, seed=seed, steps=entry["labels"], fit_steps=2000)
                     line += f"; cloning {on_test_roads(clone.policy):.1%}"
                 print(line, flush=True)
 

@@ -63,6 +63,8 @@ class Rows(NamedTuple):
 
 
 class Episodes:
+    ends_on_failure = False  # even one that the env goes on from
+
     def __init__(self, envs: Envs, judge: Judge, starts: Starts, limits: Limits) -> None:
         self.envs, self.judge, self.starts, self.limits = envs, judge, starts, limits
         self.demonstrating = False  # there is no policy yet
@@ -129,6 +131,7 @@ class Episodes:
             spent |= idle >= limits.patience
         if self.judge.watches:
             failed = failed | [on and bool(self.judge.failed(result, row)) for row, on in enumerate(live)]
+            spent |= failed & (self.ends_on_failure and not self.demonstrating)
         ending = (result.terminated | result.truncated | spent) & live
         for row in result.crashed:
             ending[row] = running[row]

@@ -58,8 +58,10 @@ def best_round(history: list[dict[str, Any]], exact: bool) -> int:
 
     The default validation can be as small as one episode, and the highest of ten noisy scores is mostly luck.
     So unless `exact`, a round that cannot be told from the best counts as its equal.
+    Rounds before a fit that started afresh have learned from labels that were then erased, and are out.
     """
-    scored = [entry | {"success_rate": entry["success_rate"] or 0} for entry in history if entry["scored"]]
+    first = max((entry["round"] for entry in history if entry.get("afresh")), default=0)
+    scored = [entry | {"success_rate": entry["success_rate"] or 0} for entry in history[first:] if entry["scored"]]
     if not scored or not (exact or history[-1]["scored"]):
         return len(history) - 1
     best = max(scored, key=itemgetter("success_rate", "mean_return", "round"))

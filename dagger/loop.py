@@ -47,10 +47,14 @@ def train(env: Any = None, expert: Any = None, **settings: Any) -> Run:
         while len(run.history) < plan.rounds:
             rounds.play(len(run.history))
             progress.round(run.history[-1])
-            if on_round and (wish := on_round(run)) is not None and not wish:
+            if stops(on_round, run):
                 break
         progress.finish(run)
     return run
+
+
+def stops(on_round: Any, run: Run) -> bool:
+    return bool(on_round and (wish := on_round(run)) is not None and not wish)
 
 
 def job_for(config: Config, at_the_wheel: bool = False) -> Job:
@@ -77,7 +81,7 @@ class Rounds:
         self.config, self.facts, self.plan, self.run, self.crew = job.config, facts, plan, run, crew
         self._source, self._teacher, self._progress = job.source, name_of(job.config.teacher), progress
         self._teaching = Teaching(job.config, plan, run, facts.num_envs, self._mirror if facts.has_mirror else None)
-        self._sitting = 1 + max((part.sitting for part in run.dataset.parts), default=-1)
+        self._sitting = run.dataset.next_sitting
         self._arrangement = [self.config.workers, facts.num_envs, run.about["edition"]]
         self._places: list[Any] = orders.places(run.dataset, self._arrangement)
 

@@ -75,11 +75,12 @@ class Progress:
         self._say(f"{run.settings['method']} on {run.settings['env']}, driven by {driver}, in {_short(run)}")
         self._say(_HEADER)
 
-    def stand(self, run: Run, steps: int, labels: int, seconds: float, pace: str) -> None:
-        """The end of a sitting."""
-        gained = f"{labels:,} label{'s' * (labels != 1)}" if labels else "zero labels, so nothing was learned from it"
-        self._say(f"This sitting: {steps:,} steps and {gained}. The driver's time in all: {seconds / 60:.1f} minutes.")
-        for line in filter(None, (pace, summary(run) if run.history and self._shown else "")):
+    def stand(self, run: Run, steps: int, labels: int, learned: bool, seconds: float, remarks: list[str]) -> None:
+        """The end of a sitting, which changed the number of labels by `labels`."""
+        gained = f"{abs(labels):,} label{'s' * (abs(labels) != 1)} {'more' if labels > 0 else 'fewer'}"
+        gained = gained if labels else "zero labels" + ", so nothing was learned" * (not learned)
+        self._say(f"This sitting: {steps:,} steps, {gained}. The driver's time in all: {seconds / 60:.1f} minutes.")
+        for line in filter(None, (*remarks, summary(run) if run.history and self._shown else "")):
             self._say(line)
 
     def round(self, entry: dict[str, Any]) -> None:

@@ -6,16 +6,16 @@ import numpy as np
 
 from dagger import spaces
 from dagger.envs.base import Result
-from dagger.envs.outcomes import CUT_OFF, FAILURE, SAVED, TIMEOUT
+from dagger.envs.outcomes import FAILURE, SAVED, TIMEOUT
 from dagger.envs.past import Past
 from dagger.episodes import Episode, Episodes
 from dagger.experts.expert import Expert
+from dagger.gates.top import GOLDEN
 from dagger.spaces import Array
 from dagger.steps import Choice
 
 LEAD, STRETCH, RUN_UP = 1.5, 1.5, 1.0  # s
 TRIES = 3
-GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly
 
 
 class Case(NamedTuple):
@@ -30,16 +30,15 @@ class Case(NamedTuple):
 class Rewinds(Episodes):
     """A case's episode is a run-up, in which the learner drives again, and from the cue on the expert's stretch."""
 
+    ends_on_failure = True
+
     def prepare(
         self, self_contained: bool, lead: float = LEAD, stretch: float = STRETCH, run_up: float = RUN_UP
     ) -> None:
         hz, size = self.envs.hz, self.envs.size
         self._past = Past(self.envs, self_contained)
-        self._lead, self._stretch, self._run_up = (
-            max(round(lead * hz), 2),
-            max(round(stretch * hz), 3),
-            round(run_up * hz),
-        )
+        self._lead, self._stretch = max(round(lead * hz), 2), max(round(stretch * hz), 3)
+        self._run_up = round(run_up * hz)
         self.cases: list[Case | None] = [None] * size  # each row's latest
         self.due: dict[int, Case] = {}  # by row, those that start next
         self.cue, self.owed, self.given = np.full(size, -1), np.zeros(size, int), np.zeros(size, int)
@@ -57,35 +56,39 @@ class Rewinds(Episodes):
         self.cue[rows], self.owed[rows], self.given[rows] = -1, 0, 0
         for i, row in enumerate(rows.tolist()):
             case, free = self.due.pop(row, None), room - int(self.owed.sum())
-            self.cases[row] = case = case if free > 0 else None
-            if case:
-                cue = max(case.step - self._lead * (case.tries + 1), 0)
-                start = max(cue - self._run_up, 0)
+            self.cases[row] = None
+            if case is None or free <= 0:
+                continue
+            cue = max(case.step - self._lead * (case.tries + 1), 0)
+            if self._replay(row, case.seed, start := max(cue - self._run_up, 0), expert):
+                self.cases[row], seeds[i], fresh[i] = case, case.seed, False
                 self.cue[row], self.owed[row] = cue - start, min(self._stretch + self._lead * case.tries, free)
-                self._replay(row, case.seed, start, expert)
                 self.note(int(numbers[i]), 0, "rewind", of=case.episode, to=start, cue=cue - start, tries=case.tries)
-                seeds[i], fresh[i] = case.seed, False
         if fresh.any():
             seeds[fresh] = super()._start(rows[fresh], numbers[fresh], room, expert)
         return seeds
 
-    def _replay(self, row: int, seed: int, step: int, expert: Expert) -> None:
-        """An expert with memory watches the episode from its start."""
+    def _replay(self, row: int, seed: int, step: int, expert: Expert) -> bool:
+        """Returns whether that step was reached. An expert with memory watches the episode from its start."""
         envs, watches = self.envs, expert.remembers
         only, actions = np.arange(envs.size) == row, spaces.blank(envs.action_space, envs.size)
-        trail = self._past.go_back(row, seed, step, from_start=watches)
+        if (trail := self._past.go_back(row, seed, step, from_start=watches)) is None:
+            return False
         expert.reset(np.array([row]))
         for action in trail:
             if watches:
                 expert.answer(envs.obs, np.zeros_like(only), only)
             actions[row] = action
-            envs.step(actions.copy(), only)
+            result = envs.step(actions.copy(), only)
+            if result.terminated[row] or result.truncated[row] or result.crashed:
+                return False
             envs.alive()
+        return True
 
     def advance(self, live: Array, choice: Choice) -> tuple[Result, dict[int, Episode]]:
         rows = (live & (self.cue < 0)).nonzero()[0]
         self._past.add(rows, self.rows.steps[rows], choice.action[rows])
-        result, done = self.envs.step(choice.action, live), None
+        result = own = self.envs.step(choice.action, live)
         if (in_case := live & (self.cue >= 0)).any():
             self.owed, self.given = self.owed - (choice.labelled & in_case), self.given + choice.labelled
             untaken = self.rows.steps - self.cue - self.given > (TRIES + 1) * self._lead
@@ -93,10 +96,13 @@ class Rewinds(Episodes):
             result = result._replace(truncated=result.truncated | (done & ~result.terminated))
         result, ended = self._count(live, result)
         for row, episode in ended.items():
+            through = self.owed[row] <= 0 and not (own.terminated[row] or own.truncated[row] or own.crashed)
             self.owed[row] = 0
-            if case := self.cases[row]:
-                ended[row] = self._judged(row, case, episode, bool(result.terminated[row]))
-            elif episode.outcome in (FAILURE, TIMEOUT) and not self.demonstrating:
+            if (case := self.cases[row]) and episode.outcome == FAILURE:
+                self._failed(row, case)
+            elif case and through:
+                ended[row] = episode._replace(outcome=SAVED)
+            elif not (case or self.demonstrating) and episode.outcome in (FAILURE, TIMEOUT):
                 self.due[row] = Case(episode.number, episode.seed, self._went_wrong(row, episode))
         return result, ended
 
@@ -108,15 +114,12 @@ class Rewinds(Episodes):
             return episode.steps - idle
         return int(episode.steps * (episode.number * GOLDEN % 1))
 
-    def _judged(self, row: int, case: Case, episode: Episode, terminated: bool) -> Episode:
-        if episode.outcome != FAILURE:
-            kept = terminated or episode.outcome == CUT_OFF or not self.given[row]
-            return episode if kept else episode._replace(outcome=SAVED)
+    def _failed(self, row: int, case: Case) -> None:
+        """One that the expert never took is let go."""
         if self.given[row]:
             self.drop(row, "failed")
             if case.tries + 1 < TRIES and case.step > self._lead * (case.tries + 1):
                 self.retry(row)
-        return episode
 
     def drop(self, row: int, cause: str) -> None:
         """Take back the labels of the row's latest case."""

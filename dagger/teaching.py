@@ -50,38 +50,39 @@ class Teaching:
     ) -> dict[str, Any]:
         """Fit and validate a round that has been collected, and return its entry for the history."""
         run, began = self._run, time.perf_counter()
-        losses, figures = self._fit_policy(round), self._fit_gate(round)
+        same = self._nothing_is_new(round)
+        losses = {"loss": None, "constant_loss": None} if same else self._fit_policy(round)
+        figures = self._fit_gate(round)
         fitted = time.perf_counter()
-        score, errors = validate()
+        score, errors = (Evaluation.of([]), 0) if same else validate()
+        scores = history.scores(score)
+        scores = {name: run.history[-1][name] for name in scores} if same and round else scores
         seconds = {
             "collect_seconds": collect_seconds,
             "fit_seconds": fitted - began,
             "validate_seconds": time.perf_counter() - fitted,
         }
         totals = history.totals(run.dataset, round, run.history[-1] if round else {}, errors)
-        entry = (
-            {"round": round} | totals | history.scores(score) | losses | {"seconds": sum(seconds.values())} | seconds
-        )
+        entry = {"round": round} | totals | scores | losses | {"seconds": sum(seconds.values())} | seconds
         return entry | {f"gate.{name}" if name in entry else name: value for name, value in figures.items()}
 
     def _fit_policy(self, round: int) -> dict[str, float | None]:
         config, dataset, shares = self._config, self._run.dataset, METHODS[self._config.method].shares
         rng, labelled = np.random.default_rng([config.seed, seeds.FIT, round]), self._teachable(dataset)
-        if self._nothing_is_new(round):
-            return {"loss": None, "constant_loss": None}
         if shares:
             latest = labelled[dataset["round"][labelled] == round]
             policy, loss, constant_loss = self._fitted(self._untrained, latest if len(latest) else labelled, rng)
             self.policy = mixed(self.policy, policy, shares(config.alpha or ALPHA, round + 1))
         elif self._has_learned_what_is_erased(round):
             self.policy, loss, constant_loss = self._fitted(self._first, labelled, rng, min(round + 1, AFRESH))
+            return {"loss": loss, "constant_loss": constant_loss, "afresh": True}
         else:
             self.policy, loss, constant_loss = self._fitted(self.policy, labelled, rng)
         return {"loss": loss, "constant_loss": constant_loss}
 
     def _teachable(self, dataset: Dataset) -> Array:
         kept = dataset["labelled"]
-        if not self._config.fit_onsets and ONSETS in dataset.keys():  # noqa: SIM118
+        if not self._config.fit_onsets and ONSETS in dataset:
             kept = kept & ~dataset[ONSETS]
         return np.flatnonzero(kept)
 
@@ -101,11 +102,8 @@ class Teaching:
     def _fitted(self, start: Policy, rows: Array, rng: np.random.Generator, times: int = 1) -> "Fitted":
         from dagger.learners.fit import fit  # torch takes a second to import
 
-        sources, plan = (
-            [*self._earlier, Examples.of(self._run.dataset, rows, self._plan.anticipate)],
-            self._plan._replace(steps=times * self._plan.steps),
-        )
-        return fit(start, Rows(sources, self._mirror, rng), plan, rng)
+        sources = [*self._earlier, Examples.of(self._run.dataset, rows, self._plan.anticipate)]
+        return fit(start, Rows(sources, self._mirror, rng), self._plan._replace(steps=times * self._plan.steps), rng)
 
     def _fit_gate(self, round: int) -> dict[str, float | None]:
         """On a new gate, so that a resumed run and a run with workers learn the same."""

@@ -24,7 +24,10 @@ def picture_of(env: Any, user: str) -> Array:
         blame(error, "the env's render()")
         raise
     if picture is None:
-        raise DaggerError(f"{user} needs an env whose render_mode is 'rgb_array', and that gives a picture.")
+        raise DaggerError(
+            f"{user} needs an env whose render_mode is 'rgb_array', and that gives a picture. "
+            "Make it so, or give its factory a render_mode parameter."
+        )
     frame = np.asarray(picture[0] if isinstance(picture, tuple | list) else picture)
     if frame.shape[2:] not in ((3,), (4,)):
         raise DaggerError(f"The env's render() gave the shape {frame.shape}, but 'rgb_array' is (height, width, 3).")

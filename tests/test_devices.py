@@ -106,7 +106,10 @@ def test_calibration_binds_what_moved_and_its_profile_is_found_again(screen, plu
     pedals = wheel(plug, name="Pedals", axes=2, buttons=0)
     panel = Panel(screen, Devices())
     assert panel.report() == (
-        ["A wheel has no profile yet: run dagger controls.", "Pedals has no profile yet: run dagger controls."],
+        [
+            "A wheel has no profile yet: press C in dagger controls.",
+            "Pedals has no profile yet: press C in dagger controls.",
+        ],
         True,
     )
     press(panel, pygame.K_c)
@@ -121,9 +124,10 @@ def test_calibration_binds_what_moved_and_its_profile_is_found_again(screen, plu
             value is None or device.axis(axis, value)
             panel.update(), panel.paint()
         press(panel, pygame.K_RETURN)
-    for down in (False, True, False):
+    for down in (False, True, False) * 2:
         pad.button(4, down)
         panel.update()
+    assert panel._calibration.remark == "Button 4 already works take_over. Try again."
     for _ in profiles.COMMANDS:
         press(panel, pygame.K_RETURN)
     assert panel.report() == ([f"Saved {profiles.saved_path('A wheel')}", "A wheel: every control works."], False)

@@ -5,7 +5,10 @@ import shutil
 import time
 
 import numpy as np
+import pygame
 import pytest
+from gymnasium import spaces
+from gymnasium.wrappers import OrderEnforcing
 from seat import LB, LT, RB, RT, STICK, A, B, Road, X, Y, drive
 from toys import episodes_of
 
@@ -393,14 +396,19 @@ def test_an_env_that_is_not_known_is_opened_once_and_still_mirrored(out):
 
 @pytest.mark.parametrize("method", ["hg", "rewind"])
 def test_the_simulated_driver_teaches_with_no_window(out, method):
-    run = human.drive(method=method, expert="simulated", window=False, rounds=5, out=out, progress=False)
+    run = human.drive(method=method, expert="simulated", window=False, minutes=40, rounds=5, out=out, progress=False)
     assert (
         run.history[0]["labels"] == 600 and run.history[run.best_round]["success_rate"] > run.history[0]["success_rate"]
     )
     assert run.history[-1]["driver_seconds"] > run.history[-1]["labels"] / 20
-    assert run.dataset.episodes["teacher"][0] == "simulated"
+    assert run.dataset.episodes["teacher"][0] == "simulated" and len(run.history) == 5
     validation = dagger.seeds.first_seed(0, dagger.seeds.VALIDATION)
     assert not ((run.dataset.episodes["seed"] - validation) // 100 == 0).any()
+
+
+def test_a_starting_policy_brings_its_env(out, start):
+    run = human.drive(policy=start, expert=lambda obs: [0, 0], routes=[3], window=False, out=out, progress=False)
+    assert run.settings["env"] == "seat:Road" and run.dataset.episodes["steps"].tolist() == [45]
 
 
 def test_mistakes_are_named_before_a_folder_is_made(out):
@@ -415,3 +423,89 @@ def test_mistakes_are_named_before_a_folder_is_made(out):
         with pytest.raises(DaggerError, match=cause):
             human.drive(out=out, **settings)
         assert not out.exists()
+
+
+def test_a_demonstration_that_was_cut_short_or_erased_is_made_up(out):
+    def script(seat, steps):
+        yield from seat.start()
+        yield from seat.run(steps)
+        assert seat.view.scene is Scene.DEMONSTRATION
+
+    def rest_and_erase(seat):
+        yield from script(seat, 29)
+        yield from seat.until(Scene.LEARNER)
+        yield from seat.run(1)
+        yield from seat.tap(X)
+        assert seat.view.remark == "Erased 30 labels of an earlier episode"
+        yield from seat.tap(Y)
+        yield from seat.until(Scene.DEMONSTRATION)
+        yield from seat.until(Scene.LEARNER)
+
+    drive(lambda seat: script(seat, 10), out, demonstration=2, eval_episodes=2)
+    run = drive(rest_and_erase, out, demonstration=2, eval_episodes=2)
+    assert run.dataset["labelled"].sum() == 40 and run.dataset["erased"].sum() == 30
+    assert run.best_round >= next(entry["round"] for entry in run.history if entry.get("afresh")) > 1
+
+
+def test_a_flick_between_steps_is_one_discrete_label_and_one_in_a_pause_is_none(out):
+    class Lanes(Road):
+        metadata = Road.metadata | {"render_fps": 1, "controls": ["none", "left", "right"]}
+        action_space = spaces.Discrete(3)
+
+        def step(self, action):
+            return super().step([0, 0])
+
+    def flick(seat, side):
+        for value in (side, 0):
+            seat.pad.axis(STICK, value)
+            yield
+
+    def script(seat):
+        yield from flick(seat, 1)
+        yield from seat.start()
+        yield from seat.run(1)
+        yield from flick(seat, 1)
+        yield from seat.run(2)
+        seat.pad.axis(STICK, -1)
+        yield from seat.run(1)
+        yield from flick(seat, -1)
+        yield from seat.run(2)
+
+    assert drive(script, out, Lanes, method="bc").dataset["label"].tolist() == [0, 2, 0, 1, 0, 0]
+
+
+def test_a_sitting_goes_on_after_the_env_crashes_and_shuts_pygame_down(out):
+    class Brittle(Road):
+        def step(self, action):
+            if self.t == 7:
+                raise ConnectionResetError
+            return super().step(action)
+
+        def close(self):
+            pygame.quit()
+
+    def script(seat):
+        while seat.steps < 10:
+            if seat.view.scene is Scene.PAUSED:
+                pygame.event.post(pygame.Event(pygame.KEYDOWN, key=pygame.K_RETURN))
+            yield
+            yield
+
+    run = drive(script, out, lambda **given: OrderEnforcing(Brittle(**given)), None, method="bc", max_errors=1)
+    assert run.history[-1]["errors"] == 1 and len(run.dataset.episodes["episode"]) == 2
+
+
+def test_a_route_that_is_restarted_after_its_end_counts_once(out, start):
+    def script(seat):
+        yield from seat.start()
+        yield from seat.until(lambda: seat.view.title == "Finished")
+        yield from seat.tap(Y)
+        yield from seat.run(45)
+        yield from seat.until(lambda: seat.view.title == "Get ready")
+
+    def rest(seat):
+        yield from seat.start()
+        yield from seat.run(1000)
+
+    drive(script, out, policy=start, routes=[11, 12])
+    assert drive(rest, out, policy=start, routes=[11, 12], hz=10).dataset.episodes["seed"].tolist() == [11, 11, 12]

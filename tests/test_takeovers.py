@@ -308,3 +308,25 @@ def test_a_starting_policy_that_has_changed_is_named(tmp_path):
     train(tmp_path / "b", policy=train(tmp_path / "a", **settings), **settings)
     with pytest.raises(DaggerError, match="the policy has changed"):
         train(tmp_path / "b", policy=train(tmp_path / "a", **settings, rounds=3), **settings)
+
+
+def test_rewind_goes_back_to_a_failure_that_the_env_goes_on_from(out):
+    class Soft(Cliff):
+        def step(self, action):
+            obs, reward, blown, over, info = super().step(action)
+            return obs, reward, False, over, info | {"hit": blown}
+
+    run = rewind(out, Soft, failure="hit")
+    assert [(case["to"], case["cue"]) for case in cases(run)] == [(21, 4)] * 3
+
+
+def test_a_crash_of_the_env_in_a_replay_costs_one_error_and_that_case(out, monkeypatch):
+    monkeypatch.setenv("TROUBLE", "raise 70")
+    run = rewind(out, lambda: gym.wrappers.OrderEnforcing(Trouble(Cliff())), max_errors=1, success="is_success")
+    assert run.history[-1]["errors"] == 1 and run.history[-1]["labels"] == 48
+    assert 0 not in [case["of"] for case in cases(run)] and run.dataset.episodes["outcome"][0] == "failure"
+
+
+def test_a_case_that_runs_into_the_time_limit_is_not_called_saved(out):
+    run = rewind(out, lambda: gym.wrappers.TimeLimit(Cliff(), 31))
+    assert set(run.dataset.episodes["outcome"][[case["episode"] for case in cases(run)[:2]]]) == {"timeout"}

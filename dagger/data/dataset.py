@@ -76,6 +76,10 @@ class Dataset:
         return Dataset(self._folder, self._space, self.parts, last)
 
     @property
+    def next_sitting(self) -> int:
+        return 1 + max((part.sitting for part in self.parts), default=-1)
+
+    @property
     def log(self) -> list[dict[str, Any]]:
         """What befell episodes besides their steps, such as pauses and erasures, oldest first."""
         return [entry for part in sorted(self.parts, key=lambda part: (part.sitting, part.round)) for entry in part.log]

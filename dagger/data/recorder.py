@@ -86,7 +86,7 @@ class Recorder:
         texts = np.array([row for tick in kept for row in tick], object)
         steps |= {INFO + key: texts[:, i] for i, key in enumerate(self._keep_info)}
 
-        episodes = [episode for tick in ticks for episode in tick.ended.values() if episode.steps]
+        episodes = [episode for tick in ticks for episode in tick.ended.copy().values() if episode.steps]
         episodes += _going(ticks[-1]).values()
         return {"steps": steps, "episodes": self._episode_table(episodes)}
 

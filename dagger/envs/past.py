@@ -19,6 +19,7 @@ class Past:
 
     def __init__(self, envs: Envs, self_contained: bool) -> None:
         self._envs, self._way = envs, _way(envs, self_contained)
+        self._replays = self._way is None or (self._way is snapshots.Copy and not _fault(envs, snapshots.Replay))
         self._actions = spaces.blank(envs.action_space, envs.size)[:, None]
         self._snapshots: list[dict[int, Any]] = [{} for _ in range(envs.size)]
 
@@ -37,9 +38,14 @@ class Past:
                 }
                 self._snapshots[row] = kept | {step: self._way.save(self._envs, row)}
 
-    def go_back(self, row: int, seed: int, step: int, from_start: bool) -> Array:
-        """Put the row's env at or before that step, and return the actions that lead to it from there."""
+    def go_back(self, row: int, seed: int, step: int, from_start: bool) -> Array | None:
+        """Put the row's env at or before that step, and return the actions that lead to it from there.
+
+        There is no way back to an episode whose only snapshots were copies in an earlier process.
+        """
         latest = max((at for at in self._snapshots[row] if at <= (0 if from_start else step)), default=None)
+        if latest is None and not self._replays:
+            return None
         if latest is None:
             self._envs.start(np.array([row]), np.array([seed]))
         else:
@@ -64,6 +70,13 @@ class Past:
         self._snapshots = [{} if first is None else {0: first} for _, first in saved]
 
 
+def _fault(envs: Envs, way: snapshots.Way) -> str | None:
+    assert isinstance(envs, Singles)
+    fault = snapshots.probe(envs, way)
+    envs.forget()
+    return fault
+
+
 def _way(envs: Envs, self_contained: bool) -> snapshots.Way | None:
     """The quickest that is faithful; `None` for a replay from the seed."""
     if not envs.can_wait:
@@ -79,8 +92,7 @@ def _way(envs: Envs, self_contained: bool) -> snapshots.Way | None:
     faults = {}
     ways: list[snapshots.Way] = [snapshots.Hooks, *others]
     for way in ways:
-        faults[way.name] = snapshots.probe(envs, way)
-        envs.forget()
+        faults[way.name] = _fault(envs, way)
         if faults[way.name] is None:
             return None if way is snapshots.Replay else way
     tried = "; ".join(f"{name}: {fault}" for name, fault in faults.items())

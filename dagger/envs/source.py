@@ -36,12 +36,13 @@ class Source:
             raise DaggerError("env_kwargs cannot reach an env that is already made. Pass its id or factory.")
         if not self.is_instance and not isinstance(self.maker, EnvSpec) and not callable(self.maker):
             raise DaggerError(f"env is {env!r}, but must be a Gymnasium id, an env, or a function that makes one.")
-        if rendered and (isinstance(self.maker, EnvSpec) or {"render_mode", "kwargs"} & self._parameters):
+        if rendered and (isinstance(self.maker, EnvSpec) or {"render_mode", "**"} & self._parameters):
             self.kwargs = kwargs | {"render_mode": "rgb_array"}
 
     @property
     def _parameters(self) -> set[str]:
-        return set() if self.is_instance else set(inspect.signature(self.origin).parameters)
+        found = () if self.is_instance else inspect.signature(self.origin).parameters.values()
+        return {"**" if parameter.kind is parameter.VAR_KEYWORD else parameter.name for parameter in found}
 
     @property
     def is_batched(self) -> bool:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from dagger import history
+from dagger.data.parts import NOTE
 from dagger.gates.base import Figures, hand_over
 from dagger.gates.deviation import Measuring
 from dagger.gates.lesson import Lesson
@@ -53,16 +53,16 @@ class HG(Measuring):
             holding = (self.held > 0) & (self.held < HOLD * self._hz)
             taken = taken & (holding | self._far(self.deviation(proposal.action, answer.action), taken & ~holding))
         self.held = np.where(self._asked, (self.held + 1) * taken, self.held)
-        onset = taken & (self.held <= (0 if demonstrating else round(self.onset * self._hz)))
-        return hand_over(proposal, answer._replace(given=taken), True, onset=onset)
+        steps = np.where(taken & (not demonstrating), self.held, np.inf)
+        notes = {"takeover": steps == 1, "onset": steps <= round(self.onset * self._hz)}
+        return hand_over(proposal, answer._replace(given=taken), True, **notes)
 
     def fit(self, lesson: Lesson) -> Figures:
         dataset = lesson.dataset
         if dataset["labelled"].any():
             self.measure_in_spreads(lesson)
-        rows = history.takeovers(dataset["episode"], dataset["expert_drove"])
-        rows = rows[dataset["labelled"][rows] & (dataset["doubt"][rows] > 0)]  # with no policy there is no doubt
-        self.risk_threshold = risk_threshold(dataset["doubt"][rows])
+        if NOTE + "takeover" in dataset:  # a run may have begun under another method
+            self.risk_threshold = risk_threshold(dataset["doubt"][dataset[NOTE + "takeover"] & dataset["labelled"]])
         return {"risk_threshold": self.risk_threshold}
 
 

@@ -32,6 +32,7 @@ class View:
     remark: str = ""  # on the last command
     warning: str = ""
     progress: float | None = None  # of the demonstration, the run-up or the stretch
+    driver_has_it: bool = False  # the wheel, or will have after a pause
     proposal: Array | None = None
     answer: Array | None = None  # of a scripted driver
     doubt: float | None = None

@@ -1,5 +1,6 @@
 """A sitting's record and its rounds: what is written, when a round closes, and which policy drives."""
 
+import math
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
@@ -10,6 +11,7 @@ from dagger.data import erasures
 from dagger.data.recorder import Recorder
 from dagger.envs.source import Source
 from dagger.episodes import Limits
+from dagger.learners.policy import Blank
 from dagger.live.routes import Routes
 from dagger.live.scribe import Scribe
 from dagger.live.tally import Tally
@@ -35,7 +37,7 @@ class Course:
         """`told` is called after each round that the history gains, and says whether that is enough."""
         self.quota, self.enough = plan.labels_per_round, bool(wish.rounds and len(run.history) >= wish.rounds)
         self._limits: Callable[[], Limits] = lambda: defaults.training_limits(
-            wish.training, source, facts, run.dataset.refreshed(last=0), bool(run.history)
+            wish.training, source, facts, run.dataset.refreshed(last=0), min(len(run.history), 1)
         )
         self.limits = self._limits()
         self.run, self._wish, self._plan, self._rollout, self._tutor, self._told = run, wish, plan, rollout, tutor, told
@@ -46,8 +48,7 @@ class Course:
 
         self._dropped = 0
         self.about: dict[int, dict[str, Any]] = {}  # the episodes' own columns
-        sitting = 1 + max((part.sitting for part in dataset.parts), default=-1)
-        self.scribe = Scribe(run.path / DATA, sitting, round, self._recorder)
+        self.scribe = Scribe(run.path / DATA, dataset.next_sitting, round, self._recorder)
         episodes.log = self.scribe.page.log
         self.tally = Tally(dataset, episodes.envs.hz, self.note)
         self.labels_before = self.tally.labels
@@ -56,9 +57,8 @@ class Course:
         self._open = bool(len(dataset.of_round(round, "step"))) or erasures.any_in(dataset.log_of(round))
 
         self.routes = Routes(wish.routes, episodes.starts.first_seed, dataset)
-        used = [entry["episode"] for entry in dataset.log] + (
-            dataset.episode_column("episode").tolist() if len(dataset) else []
-        )
+        used = [entry["episode"] for entry in dataset.log]  # an episode may be logged before its first step is saved
+        used += dataset.episode_column("episode").tolist() if len(dataset) else []
         episodes.starts = episodes.starts._replace(next=max(used, default=-1) + 1)
 
         start = earlier.start(wish, plan.learner)
@@ -69,7 +69,8 @@ class Course:
             self.ready = Taught(run.policy_of(-1), f"round {done - 1}", [])
         elif start:
             self.ready = Taught(start.policy, f"{start.path.name}, round {start.best_round}", [])
-        episodes.demonstrating = True
+        self._taught: Taught | None = None
+        self.demonstration = 0 if start or wish.method == "bc" else math.ceil(wish.demonstration * episodes.envs.hz)
         self.swap()
         self.note("sitting", episode=episodes.starts.next, **wish.model_dump(include=Driving.own(), mode="json"))
 
@@ -122,12 +123,16 @@ class Course:
     def add(self, tick: Tick, seconds: float | None = None) -> None:
         """A step with no `seconds` was unattended."""
         self.scribe.add(tick, seconds)
+        self.scribe.page.errors += len(tick.result.crashed)
         self._open = True
         if seconds is not None:
             self.tally.add(tick)
-            if tick.ended and self._rollout.episodes.dropped > self._dropped:
-                self.tally.drop(self.episode)
-        self._dropped = self._rollout.episodes.dropped
+            self.heed_drops()
+
+    def heed_drops(self) -> None:
+        if self._dropped < (dropped := self._rollout.episodes.dropped):
+            self.tally.drop(self.episode)
+            self._dropped = dropped
 
     def check(self) -> None:
         """Take in what the background has finished."""
@@ -136,32 +141,30 @@ class Course:
             self.enough |= self._told()
 
     def swap(self) -> bool:
-        """Put the newest policy at the wheel, if there is one that is not yet."""
-        if not self.ready:
-            return False
-        (policy, self.version, self.routes.hard), self.ready = self.ready, None
-        if len(self.run.history) == 1:
-            self.limits = self._limits()
-        policy.propose(self._rollout.episodes.envs.obs)  # its first call is slow
-        self._rollout.learner, self._rollout.episodes.demonstrating = policy, False
-        return True
+        """Put the newest policy at the wheel, or none while the demonstration is short. Returns whether it is new."""
+        rollout, envs, new = self._rollout, self._rollout.episodes.envs, self.ready
+        if new:
+            self._taught, self.ready, self.routes.hard = new, None, new.hard_routes
+            self.limits = self._limits() if len(self.run.history) == 1 else self.limits
+            new.policy.propose(envs.obs)  # its first call is slow
+        taught = self._taught if self.tally.labels >= self.demonstration else None
+        rollout.learner, self.version = taught[:2] if taught else (Blank(envs.action_space, 1), "none")
+        rollout.episodes.demonstrating = not taught
+        return bool(new and taught)
 
     def close_round(self, labels: int) -> bool:
         """If it has so many labels, or has taken some back from a policy, and no fit is running."""
-        corrected = self.fresh_labels < 0
-        if self.fitting or not self.tally.labels or not (self.fresh_labels >= labels or corrected):
-            return False
-        self._close()
-        return True
+        due = self.fresh_labels >= labels or self.fresh_labels < 0
+        return due and not self.fitting and self.finish()
 
-    def _close(self) -> None:
+    def finish(self) -> bool:
+        """Close the round, if anything has happened in it and there is something to make a policy of."""
+        happened = self._open or self.tally.changes > self._closed_at[1]
+        if self.enough or not (happened and (self.tally.labels or self._wish.policy)):
+            return False
         page = self.scribe.turn()
         self._rollout.episodes.log = self.scribe.page.log
         self._seconds_before += page.seconds
         self._closed_at, self._open = (self.tally.labels, self.tally.changes), False
         self._tutor.conclude(self.scribe.round - 1, page.saved)
-
-    def finish(self) -> None:
-        """Close the last round, if anything has happened in it that a policy could come of."""
-        if (self._open or self.tally.changes > self._closed_at[1]) and (self.tally.labels or self._wish.policy):
-            self._close()
+        return True

@@ -17,7 +17,7 @@ QUIET = 1.0  # s between rumbles, at least
 SLOW_MOTION = 0.5
 
 _HALTS = {
-    said.UNPLUGGED: ("Controller unplugged", "Plug it back in, or go on with the keyboard."),
+    said.UNPLUGGED: ("Controller unplugged", "Go on once it is back, or with the keyboard."),
     said.UNFOCUSED: ("Paused", "The window lost the keyboard."),
     "disk": ("Waiting for the disk", "Nothing is lost."),
     said.PAUSE: ("Paused", ""),
@@ -25,7 +25,7 @@ _HALTS = {
 
 
 class Over(Exception):
-    """The driver has quit, or the sitting has reached its end."""
+    """The driver has quit, or the sitting has reached the end that its message names."""
 
 
 class Desk:
@@ -112,6 +112,12 @@ class Desk:
             self._sleep(FRAME)
             self._course.check()
 
+    def heed_limits(self) -> None:
+        if self._course.enough:
+            raise Over("The run has had its rounds.")
+        if self._wish.minutes and self._course.seconds >= 60 * self._wish.minutes:
+            raise Over(f"The {self._wish.minutes:g} minutes are over.")
+
     def _sleep(self, seconds: float) -> None:
         self._clock.sleep_until(self._clock.now() + seconds, self._course.idle)
 
@@ -120,11 +126,12 @@ class Desk:
         course, now = self._course, self._clock.now()
         course.scribe.page.seconds += now - self._counted
         self._counted = now
-        if course.enough or (self._wish.minutes and course.seconds >= 60 * self._wish.minutes):
-            raise Over
+        self.heed_limits()
         events = self._poll(moving)
         while course.scribe.behind and self.view.scene is Scene.SEARCHING:  # nobody is driving
-            self._clock.sleep_until(self._clock.now() + FRAME / 10, False)
+            self._clock.sleep_until(self._clock.now() + FRAME, False)
+            self._draw()
+            events |= self._poll(moving)
         events |= {"disk"} if course.scribe.behind else set()
         if cause := next((cause for cause in _HALTS if cause in events), None):
             self.pause(*_HALTS[cause], cause)
@@ -152,6 +159,7 @@ class Desk:
         course, view, began = self._course, self.view, self._clock.now()
         view.labels, view.takeovers, view.autonomy = course.tally.labels, course.tally.takeovers, course.tally.autonomy
         view.seconds, view.policy, view.risk_threshold = course.seconds, course.version, course.risk_threshold
+        view.driver_has_it = self._person.drives if self._person else view.answer is not None
         view.success = course.success
         view.learning = "learning" if course.fitting else "a newer one is ready" if course.ready else ""
         view.remark, view.warning = view.remark * (began - self._remarked < REMARK), self.pacer.warning

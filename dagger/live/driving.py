@@ -1,7 +1,9 @@
 """Setting up a sitting, and winding it up."""
 
+import math
 from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
+from pathlib import Path
 
 import numpy as np
 
@@ -20,13 +22,13 @@ from dagger.live.pacer import Clock, Skipping
 from dagger.live.person import Person
 from dagger.live.sitting import Sitting
 from dagger.live.tutor import Tutor
-from dagger.loop import job_for
+from dagger.loop import job_for, stops
 from dagger.methods import gate_for
 from dagger.naming import find
 from dagger.process import interruptible, one_blas_thread, punctual
 from dagger.progress import Progress
 from dagger.rollout import Rollout
-from dagger.run import Run
+from dagger.run import ABOUT, Run
 from dagger.worker import Job, training_episodes
 
 
@@ -44,15 +46,14 @@ def sit(wish: Driving, console_for: Callable[[Envs], Console], clock: Clock | No
         envs.hz = wish.hz or envs.hz
         rollout = _rollout(job, envs, console, tolerance)
         facts = defaults.facts(config, envs, rollout.gate, lends=False)
-        plan = _plan(config, job.source, facts, envs.hz)
+        plan = _plan(config, job.source, facts, envs.hz, path)
         run = folder.settle(path, job, facts, plan)
         progress = Progress(config.progress, live=False)
 
         def told() -> bool:
             progress.round(run.history[-1])
-            return len(run.history) == config.rounds or bool(
-                on_round and on_round(Run(path, plan.learner, plan.device)) is False
-            )
+            asked_to = stops(on_round, Run(path, plan.learner, plan.device)) if on_round else False
+            return asked_to or len(run.history) >= (config.rounds or math.inf)
 
         screens = (
             wish.hard_routes
@@ -65,16 +66,19 @@ def sit(wish: Driving, console_for: Callable[[Envs], Console], clock: Clock | No
         desk = Desk(wish, course, console, person, clock or (Clock() if console.shows else Skipping()), envs.hz)
         sitting = Sitting(wish, rollout, course, desk)
         progress.sit(run, wish.driver)
+        rounds_before = len(run.history)
         with closing(course.scribe), punctual():
-            with suppress(Over):
+            try:
                 sitting.play()
+            except Over as over:
+                remarks = [str(over), desk.pacer.evenness * console.shows]
             course.finish()
         desk.see_out()
-        run = Run(path, plan.learner, plan.device)
-        verdict = desk.pacer.verdict() if console.shows else ""
-        if verdict.startswith("This machine"):
-            log.warning(verdict)
-        progress.stand(run, sitting.steps, course.tally.labels - course.labels_before, course.seconds, verdict)
+        if console.shows and desk.pacer.shortfall:
+            log.warning(desk.pacer.shortfall)
+        run, labels = Run(path, plan.learner, plan.device), course.tally.labels - course.labels_before
+        learned = any(entry["loss"] is not None for entry in run.history[rounds_before:])
+        progress.stand(run, sitting.steps, labels, learned, course.seconds, remarks)
     return run
 
 
@@ -87,16 +91,18 @@ def _rollout(job: Job, envs: Envs, console: Console, tolerance: Tolerance) -> Ro
     return Rollout(training_episodes(config, job.source, envs, gate), Blank(envs.action_space, 1), gate, expert)
 
 
-def _plan(config: Config, source: Source, facts: defaults.Facts, hz: float) -> defaults.Plan:
+def _plan(config: Config, source: Source, facts: defaults.Facts, hz: float, path: Path) -> defaults.Plan:
     """A driver's labels are few and dear, so rounds are small and fits thorough. Validation needs a second env."""
-    labels = config.labels_per_round or max(round(defaults.ROUND_SECONDS[config.method] * hz), 5)
+    labels, anticipate = max(round(defaults.ROUND_SECONDS[config.method] * hz), 5), round(defaults.HAND * hz)
+    if (path / ABOUT).exists() and (stored := Run(path).settings)["method"] == config.method:  # whatever `hz` is now
+        labels, anticipate = stored["labels_per_round"], stored["anticipate"]
     usual = 100 if source.is_batched else None if source.known_package else 0
     if config.eval_episodes and source.is_instance:
         raise DaggerError("Validation runs beside the driving, on an env of its own. Pass an id or a factory.")
     plan = defaults.plan(config, source, facts._replace(sparing=True, abstains=True))
     return plan._replace(
-        labels_per_round=labels,
-        anticipate=round(defaults.HAND * hz) if config.anticipate is None else config.anticipate,
+        labels_per_round=config.labels_per_round or labels,
+        anticipate=anticipate if config.anticipate is None else config.anticipate,
         eval_episodes=usual if config.eval_episodes is None else config.eval_episodes,
         keep_frames=plan.keep_frames or (config.keep_frames is None and config.method != "rewind"),
     )

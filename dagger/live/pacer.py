@@ -65,10 +65,14 @@ class Pacer:
     def _shortfall(self, share: float) -> str:
         return f"This machine cannot hold the pace: {share * self.hz:.3g} of {self.hz:g} Hz." if share < SLOW else ""
 
-    def verdict(self) -> str:
-        if not self._taken:
+    @property
+    def shortfall(self) -> str:
+        """About all steps."""
+        found = self._shortfall(self._wanted / self._taken) if self._taken else ""
+        return found and f"{found} The dataset's times are the true ones. A lower speed gives an even pace."
+
+    @property
+    def evenness(self) -> str:
+        if not self.lateness:
             return ""
-        if shortfall := self._shortfall(self._wanted / self._taken):
-            return f"{shortfall} The dataset's times are the true ones. A lower speed gives an even pace."
-        late = 1000 * np.quantile(self.lateness, 0.99)
-        return f"It held the pace: 99% of steps were within {late:.1f} ms of their time."
+        return f"99% of steps were within {1000 * np.quantile(self.lateness, 0.99):.1f} ms of their time."

@@ -31,8 +31,8 @@ class Person(Expert):
 
     def feel(self, events: set[str], moving: bool) -> None:
         """A take-over that begins and ends between two steps of a `moving` car still gets the next one."""
-        self.drives ^= bool(events & HAND_OVER[self.way][self.drives])
-        self._tapped = moving and (self._tapped or (self.drives and PRESS in events))
+        self.drives ^= (passes := bool(events & HAND_OVER[self.way][self.drives]))
+        self._tapped = moving and (self._tapped or (passes and self.drives))
 
     def reset(self, rows: Array) -> None:
         self.drives = self._tapped = LEARNER

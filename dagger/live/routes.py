@@ -12,10 +12,10 @@ class Routes:
     def __init__(self, fixed: Sequence[int], first_seed: int, dataset: Dataset) -> None:
         self._fixed, self._first_seed, self._done = fixed, first_seed, 0
         self.hard: list[int] = []  # on which the policy at the wheel fails alone
-        if len(dataset):  # one that was cut off comes again
-            cases = {entry["episode"] for entry in dataset.log if entry["event"] == "rewind"}
+        if len(dataset):  # one that was cut off or restarted comes again
+            others = {entry["episode"] for entry in dataset.log if entry["event"] in ("rewind", "restart")}
             ended = dataset.episode_column("episode")[dataset.episode_column("outcome") != CUT_OFF]
-            self._done = len(set(ended.tolist()) - cases)
+            self._done = len(set(ended.tolist()) - others)
 
     @property
     def next(self) -> int:
@@ -26,6 +26,11 @@ class Routes:
     @property
     def all_driven(self) -> bool:
         return 0 < len(self._fixed) <= self._done
+
+    @property
+    def repeat(self) -> bool:
+        """The fixed routes are about to come round again."""
+        return self.all_driven and not self._done % len(self._fixed)
 
     def ended(self, outcome: str | None) -> None:
         if outcome not in (None, CUT_OFF):

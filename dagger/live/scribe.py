@@ -24,6 +24,7 @@ class Page:
     writer: PartWriter
     log: list[dict[str, Any]] = field(default_factory=list)
     seconds: float = 0.0  # of the driver's time
+    errors: int = 0
     saved: threading.Event = field(default_factory=threading.Event)  # whole, once the page is turned
     added: list[float] = field(default_factory=list)  # when each step that is still unsaved was
     written: tuple[int, int] = (0, 0)  # entries of the log, and whole seconds
@@ -82,7 +83,7 @@ class Scribe:
     def _write(self, page: Page, last: bool) -> None:
         count, log, seconds = len(page.recorder.entries), page.log.copy(), page.seconds
         if count or page.written != (len(log), int(seconds)) or (last and log):
-            notes = {"arrangement": [], "errors": 0, "log": log, "driver_seconds": seconds}
+            notes = {"arrangement": [], "errors": page.errors, "log": log, "driver_seconds": seconds}
             page.writer.commit(page.recorder.tables(count) if count else {}, notes)
             del page.recorder.entries[:count], page.added[:count]
             page.written = len(log), int(seconds)

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from dagger.config import Driving
 from dagger.envs.outcomes import FAILURE, SAVED, SUCCESS, TIMEOUT
 from dagger.episodes import Limits
@@ -23,7 +25,6 @@ class Sitting:
         self._wish, self._rollout, self._course, self._desk = wish, rollout, course, desk
         self._episodes = episodes = rollout.episodes
         self._rewinds = episodes if isinstance(episodes, Rewinds) else None
-        self._demonstration = math.ceil(wish.demonstration * episodes.envs.hz)
         self.steps = self._flawless = 0
         self._started = False
         episodes.envs.alive = desk.breathe
@@ -31,6 +32,7 @@ class Sitting:
     def play(self) -> None:
         """Until it is `Over`."""
         while True:
+            self._desk.heed_limits()
             self._close_round()
             self._begin()
             if not self._started:
@@ -60,23 +62,32 @@ class Sitting:
         if self._wish.method == "bc":
             return "You drive, and every step is a label."
         if self._shows_how:
-            return f"First show it how: you drive for {self._wish.demonstration:g} seconds."
+            left = self._wish.demonstration * (1 - self._course.tally.labels / self._course.demonstration)
+            return f"First show it how: you drive for {left:.0f} seconds."
         if self._rewinds:
             return "You get only its failures: a short replay, and then you drive."
         return "The learner drives. Take over when it is about to go wrong."
 
     def _close_round(self) -> None:
         course = self._course
-        if not self._case_is_due:
-            course.close_round(self._demonstration if self._shows_how else course.quota)
-        while self._shows_how and course.fitting:
-            self._desk.rest(FRAME, "Learning from your demonstration")
+        if self._shows_how:
+            if course.tally.labels >= course.demonstration:
+                self._learn("Learning from your demonstration")
+        elif not self._case_is_due:
+            course.close_round(course.quota)
+            if self._rewinds and course.routes.repeat:  # or the same failures would come again
+                self._learn("Learning")
+
+    def _learn(self, title: str) -> None:
+        """Wait for a policy that has had every label."""
+        while self._course.fitting or self._course.close_round(1):
+            self._desk.rest(FRAME, title)
 
     def _begin(self) -> None:
         course, episodes = self._course, self._episodes
         if not self._case_is_due:  # a case is replayed by the policy that failed
             if course.routes.all_driven and not self._wish.minutes:
-                raise Over
+                raise Over("Every route has been driven.")
             if course.swap():
                 self._desk.remark(f"New policy: {course.version}")
         episodes.starts = episodes.starts._replace(first_seed=course.routes.next - episodes.starts.next)
@@ -99,7 +110,9 @@ class Sitting:
         self._flawless = 0 if self._case_is_due else self._flawless + 1
         if self._flawless >= FLAWLESS:
             self._flawless = 0
-            if not self._course.close_round(1):
+            if not (self._course.close_round(1) or self._course.fitting or self._course.ready):
+                if not self._desk.console.shows:
+                    raise Over(f"It found no failure in {FLAWLESS} episodes.")
                 self._desk.pause(
                     f"No failure in {FLAWLESS} episodes", "You may be done. Go on to look for more.", "flawless"
                 )
@@ -109,7 +122,7 @@ class Sitting:
         desk.heeded = {RESTART, SKIP} if self._is_case else {RESTART}
         desk.rest(BEFORE * (self._started and not self._is_case), "Get ready", self._briefing)
         desk.pacer.restart()
-        desk.stage(*self._scene(False))
+        self._stage(False)
         began, outcome = math.inf, None
         while not outcome and desk.wait_for_step():
             began = min(began, course.seconds)
@@ -120,7 +133,7 @@ class Sitting:
             if self.steps == self._wish.steps:
                 raise Over
             outcome = tick.ended[0].outcome if tick.ended else None
-            if self._shows_how and course.fresh_labels >= self._demonstration:
+            if self._shows_how and course.tally.labels >= course.demonstration:
                 break
             if not (self._rewinds or self._shows_how or outcome or desk.view.scene is Scene.PERSON):
                 course.close_round(course.quota)
@@ -138,7 +151,7 @@ class Sitting:
         if rewinds and self._is_case:
             if RESTART in requests or (SKIP in requests and not outcome):
                 rewinds.drop(0, min(requests))
-                course.tally.drop(course.episode)
+                course.heed_drops()
             if RESTART in requests:
                 rewinds.retry(0)
             elif SKIP in requests:
@@ -147,32 +160,26 @@ class Sitting:
             course.routes.ended(outcome)
         if not outcome:
             course.scribe.page.recorder.cut()
-            self._episodes.abandon()
+            self._episodes.rows = self._episodes.rows._replace(running=np.zeros(1, bool))
 
     def _follow(self, tick: Tick) -> None:
         desk, view, drove = self._desk, self._desk.view, bool(tick.choice.expert_drove[0])
-        desk.moved = True
-        desk.stage(*self._scene(drove))
+        desk.moved = not tick.result.crashed  # an env that was just rebuilt has nothing to show
+        self._stage(drove)
         view.answer = tick.answer.action[0] if drove else None
         if not self._episodes.demonstrating:
             view.proposal, view.doubt = tick.proposal.action[0], float(tick.proposal.doubt[0])
             if not drove and view.doubt > (self._course.risk_threshold or math.inf):
                 desk.alarm()
 
-    def _scene(self, drove: bool) -> tuple[Scene, str, str, float | None]:
+    def _stage(self, drove: bool) -> None:
+        scene, progress = Scene.PERSON if drove else Scene.LEARNER, None
         if self._shows_how:
-            return Scene.DEMONSTRATION, "", "", max(self._course.fresh_labels, 0) / self._demonstration
-        if not (self._rewinds and self._is_case):
-            return (
-                Scene.DEMONSTRATION if self._wish.method == "bc" else Scene.PERSON if drove else Scene.LEARNER,
-                "",
-                "",
-                None,
-            )
-        steps, cue, given, owed = (
-            int(counts[0])
-            for counts in (self._episodes.rows.steps, self._rewinds.cue, self._rewinds.given, self._rewinds.owed)
-        )
-        if steps < cue:
-            return Scene.RUN_UP, "", "", steps / cue
-        return Scene.PERSON if drove else Scene.CUE, "", "", given / max(given + owed, 1)
+            scene, progress = Scene.DEMONSTRATION, self._course.tally.labels / self._course.demonstration
+        elif self._wish.method == "bc":
+            scene = Scene.DEMONSTRATION
+        elif rewinds := self._rewinds:
+            steps, cue, given, owed = rewinds.rows.steps[0], rewinds.cue[0], rewinds.given[0], rewinds.owed[0]
+            scene = Scene.RUN_UP if steps < cue else Scene.PERSON if drove else Scene.CUE
+            progress = float(steps / cue if steps < cue else given / max(given + owed, 1))
+        self._desk.stage(scene, progress=progress)

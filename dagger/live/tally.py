@@ -17,12 +17,13 @@ class Tally:
     def __init__(self, dataset: Dataset, hz: float, note: Callable[..., None]) -> None:
         self._hz, self._note = hz, note
         self._steps: dict[int, set[int]] = defaultdict(set)  # by episode, those with a label
-        self._undoable = erasures.standing(dataset.log, ("erase",))
+        dropped = {span.episode for span in erasures.standing(dataset.log, ("drop",))}
+        self._undoable = [span for span in erasures.standing(dataset.log, ("erase",)) if span.episode not in dropped]
         self._hidden: dict[Span, set[int]] = {}
         self._latest: list[int] = []  # this sitting's episodes that have had labels
         self._onsets: deque[float] = deque()
         self._driven, self._drove = 0.0, True
-        self.takeovers = 0
+        self.takeovers, self._episode = 0, -1
         if len(dataset):
             episode, step, kept, erased = (dataset[name] for name in ("episode", "step", "labelled", "erased"))
             self.takeovers = len(history.takeovers(episode, dataset["expert_drove"]))
@@ -43,7 +44,7 @@ class Tally:
         if drove and step and not self._drove:
             self.takeovers += 1
             self._onsets.append(self._driven)
-        self._drove = drove
+        self._drove, self._episode = drove, episode
 
     @property
     def autonomy(self) -> float | None:
@@ -66,7 +67,8 @@ class Tally:
         self._undoable.append(span := Span(episode, min(hidden), stop))
         self._hidden[span] = hidden
         steps -= hidden
-        return f"Erased {self._changed(span, 'erase', -len(hidden))}"
+        where = " of an earlier episode" * (episode != self._episode)
+        return f"Erased {self._changed(span, 'erase', -len(hidden))}{where}"
 
     def undo(self) -> str:
         if not self._undoable:

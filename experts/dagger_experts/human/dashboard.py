@@ -28,7 +28,7 @@ _SCENES = {
     Scene.WAITING: ("NOBODY DRIVES", GREY),
     Scene.PAUSED: ("PAUSED", GREY),
 }
-_TAKING_OVER = {"hold": "hold to take over", "toggle": "take over, hand back", "move": "hand back"}
+_TAKING_OVER = {"hold": "hold to take over", "toggle": "take over, hand back", "move": "hand back (moving takes over)"}
 
 
 class Dashboard:
@@ -69,7 +69,9 @@ class Dashboard:
             screen.text(view.title, 36, TEXT, center=(PICTURE.centerx, PICTURE.top + 180))
             screen.text(view.detail, 18, TEXT, center=(PICTURE.centerx, PICTURE.top + 228))
         if view.scene is Scene.PAUSED:
-            screen.text(f"Press {self._label(said.PAUSE)}", 22, AMBER, center=(PICTURE.centerx, PICTURE.top + 284))
+            drives = view.driver_has_it and self._wish.expert is None
+            onward = f"Press {self._label(said.PAUSE)}{', and drive' * drives}"
+            screen.text(onward, 22, AMBER, center=(PICTURE.centerx, PICTURE.top + 284))
         if view.remark:
             screen.box(CARD, strip := Rect(PICTURE.centerx - 150, PICTURE.top + 12, 300, 34))
             screen.text(view.remark, 16, GREEN, 280, center=strip.center)
@@ -80,7 +82,7 @@ class Dashboard:
     def _gauges(self, view: View, gauges: Sequence[Array | None]) -> None:
         screen, driver = self._screen, "you" if self._wish.expert is None else "expert"
         learner = gauges[0] if "learner" in self._wish.cues else None
-        at_the_wheel = view.scene in (Scene.PERSON, Scene.DEMONSTRATION)
+        at_the_wheel = view.driver_has_it
         for axis, (title, ends) in enumerate((("STEERING", "left  |  right"), ("PEDAL", "brake  |  throttle"))):
             top = GAUGES.top + 14 + 76 * axis
             screen.text(title, 12, DIM, topleft=(GAUGES.left + 14, top))

@@ -117,4 +117,4 @@ class Devices:
         if self._given and self.plugged and all(one.profile is not self._given for one in self.plugged.values()):
             found.append(f"The profile is for {self._given.device}, which is not plugged in.")
         unknown = [] if serving else self.plugged.values()
-        return found + [f"{device.name} has no profile yet: run dagger controls." for device in unknown]
+        return found + [f"{device.name} has no profile yet: press C in dagger controls." for device in unknown]

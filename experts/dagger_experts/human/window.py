@@ -15,7 +15,7 @@ from dagger.video import picture_of
 from dagger_experts.human.dashboard import DOUBTS, PICTURE, Dashboard
 from dagger_experts.human.hands import Hands
 from dagger_experts.human.screen import Screen
-from dagger_experts.human.wiring import Choices, true_hz, wiring_for
+from dagger_experts.human.wiring import CHOSEN, Choices, true_hz, wiring_for
 
 
 class Window(Console):
@@ -28,7 +28,8 @@ class Window(Console):
         envs.start(np.zeros(1, int), np.zeros(1, int))
         picture_of(envs.env(0), "The window")
         self._doubts: deque[float] = deque(maxlen=DOUBTS)
-        self._amounts = self._now = np.zeros(4)
+        self._amounts = np.zeros(4)
+        self._flick: Array | None = None
         self._faults: list[str] = []
         self._picture = pygame.Surface(PICTURE.size)
         self._open()
@@ -50,19 +51,23 @@ class Window(Console):
 
     def poll(self) -> set[str]:
         events = ({UNPLUGGED} if self._reopened() else set()) | self._hands.poll()
-        now = np.array(list(self._hands.amounts.values()))
-        # A discrete env may step only once a second, and a flick between two steps must count.
-        if not self._discrete or now.any():
-            self._amounts = now
-        self._now = now
+        before, self._amounts = self._amounts, np.array(list(self._hands.amounts.values()))
+        if self._discrete and ((self._amounts > CHOSEN) > (before > CHOSEN)).any():
+            self._flick = self._amounts
         return events
 
     def action(self) -> Array:
-        amounts, self._amounts = self._amounts, self._now
+        amounts, self._flick = self._meant, None
         return self._wiring.action(amounts)
+
+    @property
+    def _meant(self) -> Array:
+        """A discrete env may step only once a second, and a flick between two steps must count."""
+        return self._amounts if self._flick is None or self._amounts.max() > CHOSEN else self._flick
 
     def show(self, view: View, moved: bool) -> None:
         self._reopened()
+        self._flick = None if view.title else self._flick  # nothing moves under a title
         if moved:
             frame = picture_of(self._envs.env(0), "The window")
             self._picture = pygame.image.frombuffer(frame.data, frame.shape[1::-1], "RGB").convert()
@@ -71,7 +76,7 @@ class Window(Console):
         self._faults = faults
         for fault in set(faults) - set(before):
             log.warning("%s", fault)
-        own = self._wiring.action(self._amounts) if self._wish.expert is None else view.answer
+        own = self._wiring.action(self._meant) if self._wish.expert is None else view.answer
         gauges = [None if action is None else self._wiring.gauges(action) for action in (view.proposal, own)]
         view = replace(view, warning=view.warning or "".join(faults[:1]))
         self._dashboard.paint(view, self._picture, gauges, list(self._doubts), self._hands.name)
