@@ -93,13 +93,15 @@ def timed(**settings: object) -> tuple[dagger.Run, Timed]:
 
 
 def pace(folder: Path) -> None:
-    for env, speed in (("dagger_envs:Drive-v0", 2.5), ("CarRacing-v3", 1)):
+    for env, speed in (("dagger_envs:Drive-v0", 2.5), ("CarRacing-v3", 1)) * 3:
         expert = {"expert": lambda obs: [0, 0.2, 0], "labels_per_round": 200} if speed == 1 else {}
         start = dagger.train(
-            env, rounds=1, eval_episodes=0, checks=False, progress=False, out=folder / f"start{speed}", **expert
+            env, rounds=1, eval_episodes=0, checks=False, progress=False, out=tempfile.mkdtemp(dir=folder), **expert
         )
         endless = {"fit_steps": 10**6, "labels_per_round": 20}
-        run, window = timed(env=env, policy=start, speed=speed, steps=STEPS, out=folder / f"pace{speed}", **endless)
+        run, window = timed(
+            env=env, policy=start, speed=speed, steps=STEPS, out=tempfile.mkdtemp(dir=folder), **endless
+        )
         times, step = np.array(window.times), run.dataset["step"]
         # Each step's time is counted from its episode's first, so one slip would make all that follow late.
         late = 1000 * (times - times[np.arange(len(times)) - step] - step / 50)[window.fitting]

@@ -12,6 +12,7 @@ from dagger.live.person import Person
 
 FRAME = 1 / 30  # s between looks at the controls while no step is due
 STALE = 0.1  # s without a picture, after which one is drawn though it may make a step late
+SPARE = 0.001  # s left between a picture and the next step
 REMARK = 2.5  # s that a remark stays
 QUIET = 1.0  # s between rumbles, at least
 SLOW_MOTION = 0.5
@@ -165,7 +166,7 @@ class Desk:
         view.remark, view.warning = view.remark * (began - self._remarked < REMARK), self.pacer.warning
         self.console.show(view, self.moved)
         self._drawn = self._clock.now()
-        if self.moved:  # only one of the latest pictures took longer
+        if self.moved:  # nine in ten of the latest pictures took no longer
             self._draws.append(self._drawn - began)
-            self._draw_seconds = sorted(self._draws)[-2:][0]
+            self._draw_seconds = sorted(self._draws)[(len(self._draws) - 1) * 9 // 10] + SPARE
         self.moved = False
