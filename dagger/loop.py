@@ -44,13 +44,18 @@ def train(env: Any = None, expert: Any = None, **settings: Any) -> Run:
         run = folder.settle(path, job, facts, plan)
         rounds = Rounds(job, facts, plan, run, crew, progress)
         progress.start(run, plan)
-        while len(run.history) < plan.rounds:
+        while len(run.history) < plan.rounds and (config.rounds or not _has_nothing_to_correct(run)):
             rounds.play(len(run.history))
             progress.round(run.history[-1])
             if stops(on_round, run):
                 break
         progress.finish(run)
     return run
+
+
+def _has_nothing_to_correct(run: Run) -> bool:
+    """The last round found no label, and left the policy as it was."""
+    return bool(run.history) and run.history[-1]["loss"] is None
 
 
 def stops(on_round: Any, run: Run) -> bool:

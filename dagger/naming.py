@@ -45,6 +45,11 @@ def name_of(thing: Any) -> str:
     return f"{getattr(named, '__module__', '')}:{named.__qualname__}"
 
 
+def descends(thing: Any, prefix: str) -> bool:
+    """Whether the name of its class, or of a base class, begins so. That takes no import of the package."""
+    return any(name_of(kind).startswith(prefix) for kind in type(thing).__mro__)
+
+
 def findable(thing: Any) -> bool:
     """Whether its name leads back to it."""
     module, _, attribute = name_of(thing).partition(":")

@@ -6,7 +6,7 @@ import numpy as np
 
 from dagger import spaces
 from dagger.envs.base import Result
-from dagger.envs.outcomes import FAILURE, SAVED, TIMEOUT
+from dagger.envs.outcomes import FAILURE, MISSED, SAVED
 from dagger.envs.past import Past
 from dagger.episodes import Episode, Episodes
 from dagger.experts.expert import Expert
@@ -102,7 +102,7 @@ class Rewinds(Episodes):
                 self._failed(row, case)
             elif case and through:
                 ended[row] = episode._replace(outcome=SAVED)
-            elif not (case or self.demonstrating) and episode.outcome in (FAILURE, TIMEOUT):
+            elif not (case or self.demonstrating) and episode.outcome in MISSED:
                 self.due[row] = Case(episode.number, episode.seed, self._went_wrong(row, episode))
         return result, ended
 

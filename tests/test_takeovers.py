@@ -222,6 +222,13 @@ def test_hooks_spare_the_replay_from_the_start(out):
     assert len(cases(run)) == 2 and Long.calls - len(run.dataset) < 800  # 600 of them look for an outcome
 
 
+def test_a_round_with_no_failure_ends_the_run_unless_rounds_are_asked_for(out):
+    settings = {"env_kwargs": {"notice": 0}, "labels_per_round": 5, "checks": False}
+    run = rewind(out, rounds=None, **settings)
+    assert [entry["labels"] for entry in run.history] == [5, 5] and run.history[1]["loss"] is None
+    assert len(rewind(out, rounds=3, **settings).history) == 3
+
+
 def test_rewind_refuses_envs_that_it_cannot_bring_back_or_judge(tmp_path):
     with pytest.raises(DaggerError, match=r"no way is faithful.*get_state"):
         rewind(tmp_path / "a", RestlessCliff)

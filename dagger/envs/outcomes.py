@@ -6,9 +6,10 @@ from typing import Any
 from dagger import spaces
 from dagger.envs.base import Envs, Result
 from dagger.errors import blame
-from dagger.naming import Call, find, name_of
+from dagger.naming import Call, descends, find, name_of
 
 SUCCESS, FAILURE, TIMEOUT, UNKNOWN, CUT_OFF = "success", "failure", "timeout", "unknown", "cut off"
+MISSED = (FAILURE, TIMEOUT)  # the outcomes that there is something to learn from
 SAVED = "saved"  # a rewound failure that the expert drove through
 
 Signal = Callable[[Envs, Result, int], Any]
@@ -62,8 +63,7 @@ class Judge:
         self.envs = envs
         self.watches = failure is not None  # the user's failure counts at any step, not only the last
         self.unseen = {key for key in (success, failure) if isinstance(key, str) and ":" not in key}
-        kinds = list(map(name_of, type(envs.env(0).unwrapped).__mro__))
-        preset = next((PRESETS[key] for key in PRESETS for kind in kinds if kind.startswith(key)), (None, None))
+        preset = next((PRESETS[key] for key in PRESETS if descends(envs.env(0).unwrapped, key)), (None, None))
         self._named, self._successes_said = (success, failure), False
         self._successes = [_signal(given) for given in ([success] if success else [_own_word, preset[0]]) if given]
         self._failure = _signal(failure or preset[1]) if failure or (preset[1] and not success) else None

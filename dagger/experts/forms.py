@@ -13,7 +13,7 @@ from dagger import spaces
 from dagger.errors import DaggerError
 from dagger.experts.driver import Driver, Predictor
 from dagger.learners.policy import Policy
-from dagger.naming import find, name_of
+from dagger.naming import descends, find, name_of
 
 
 class Form:
@@ -33,7 +33,7 @@ class Form:
         if inspect.ismethod(origin) and not isinstance(origin.__self__, type | gym.Env):
             thing, self._method = origin.__self__, origin.__name__
         self._thing: Any = thing
-        self._is_sb3 = is_file or (_comes_from(thing, "stable_baselines3") and self._method in (None, "predict"))
+        self._is_sb3 = is_file or (descends(thing, "stable_baselines3") and self._method in (None, "predict"))
         self._batched = isinstance(thing, Policy) or bool(getattr(thing, "batched", False))
         if not (self._is_sb3 or self._method or callable(thing) or hasattr(thing, "predict")):
             raise DaggerError(f"expert is {expert!r}, but must be a function, a class, or have predict().")
@@ -78,7 +78,7 @@ class Form:
         function = getattr(owner, method) if method else owner
         if not callable(function):
             raise DaggerError(f"The expert {self.name} needs a __call__ or a predict method that gives the action.")
-        if _comes_from(function, "torch.nn"):
+        if descends(function, "torch.nn"):
             function = partial(_on_tensors, function)
         if arguments or kwargs:
             self._with_kwargs(inspect.signature(function).bind_partial)
@@ -112,10 +112,6 @@ def _on_tensors(module: Any, obs: Any) -> Any:
     finally:
         for part, mode in modes.items():
             part.training = mode
-
-
-def _comes_from(thing: Any, package: str) -> bool:
-    return any(kind.__module__.startswith(package) for kind in type(thing).__mro__)
 
 
 def _is_function(thing: Any) -> bool:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dagger.envs.outcomes import FAILURE, TIMEOUT
+from dagger.envs.outcomes import MISSED
 from dagger.learners import probes
 from dagger.spaces import Array
 from dagger.steps import Proposal
@@ -20,7 +20,7 @@ def odds(classifier: probes.Probe, proposal: Proposal) -> Array:
 
 
 def failed(outcomes: Array) -> Array:
-    return np.isin(outcomes, (FAILURE, TIMEOUT))
+    return np.isin(outcomes, MISSED)
 
 
 def risks(outcomes: Array, steps_left: Array) -> Array:

@@ -12,7 +12,7 @@ from dagger import defaults, seeds, trials
 from dagger.config import Config, Task, Trial
 from dagger.crew import Line, Processes
 from dagger.data.dataset import Dataset
-from dagger.envs.outcomes import FAILURE, TIMEOUT
+from dagger.envs.outcomes import MISSED
 from dagger.episodes import Episode
 from dagger.evaluation import Evaluation
 from dagger.gates import Gate
@@ -106,7 +106,7 @@ class _Study:
 
     def screen(self) -> list[int]:
         ended = self._drive(SCREENED, math.inf, seeds.TRAINING, self._config.seed * 2**20 + len(self._run.history))
-        return [episode.seed for episode in sorted(ended) if episode.outcome in (FAILURE, TIMEOUT)]
+        return [episode.seed for episode in sorted(ended) if episode.outcome in MISSED]
 
     def _validate(self) -> tuple[Evaluation, int]:
         count, steps = self._budget

@@ -11,7 +11,7 @@ from gymnasium.spaces import Discrete
 from dagger import spaces
 from dagger.envs.base import layers
 from dagger.errors import DaggerError, unknown
-from dagger.naming import name_of
+from dagger.naming import descends
 from dagger.spaces import Array, Space
 from dagger_experts.human.profiles import AMOUNTS
 
@@ -99,10 +99,6 @@ def wiring_for(env: Any, declared: Sequence[str]) -> Numbers | Choices:
     return (Choices if isinstance(space, Discrete) else Numbers)(space, names)
 
 
-def _is(env: Any, module: str) -> bool:
-    return any(name_of(kind).startswith(module) for kind in type(env.unwrapped).__mro__)
-
-
 def _known(env: Any) -> Sequence[str]:
     """Nothing is, behind a wrapper that changes actions."""
     for outer, inner in pairwise(layers(env)):
@@ -111,9 +107,9 @@ def _known(env: Any) -> Sequence[str]:
     if "controls" in env.metadata:
         return list(map(str, env.metadata["controls"]))
     discrete = isinstance(env.action_space, Discrete)
-    if _is(env, "gymnasium.envs.box2d.car_racing:"):
+    if descends(env.unwrapped, "gymnasium.envs.box2d.car_racing:"):
         return ["none", "right", "left", "throttle", "brake"] if discrete else ["steer", "throttle", "brake"]
-    if not _is(env, "highway_env."):
+    if not descends(env.unwrapped, "highway_env."):
         return []
     kind = env.unwrapped.action_type
     if hasattr(kind, "actions"):
@@ -128,4 +124,4 @@ def _known(env: Any) -> Sequence[str]:
 
 def true_hz(env: Any) -> float | None:
     """highway-env declares the rate of its videos, which run at twice the true pace."""
-    return float(env.unwrapped.config["policy_frequency"]) if _is(env, "highway_env.") else None
+    return float(env.unwrapped.config["policy_frequency"]) if descends(env.unwrapped, "highway_env.") else None
