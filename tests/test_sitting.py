@@ -28,6 +28,13 @@ def start(tmp_path_factory):
     return dagger.train(Road, lambda obs: [0, 0], out=tmp_path_factory.mktemp("start"), progress=False, **settings).path
 
 
+class Brittle(Road):
+    def step(self, action):
+        if self.t == 7:
+            raise ConnectionResetError
+        return super().step(action)
+
+
 def events(run, *names):
     return [entry for entry in run.dataset.log if entry["event"] in names]
 
@@ -358,12 +365,6 @@ def test_a_folder_as_a_kill_leaves_it_opens_and_goes_on(tmp_path):
 
 
 def test_an_error_in_the_env_loses_no_label(out):
-    class Brittle(Road):
-        def step(self, action):
-            if self.t == 7:
-                raise ConnectionResetError
-            return super().step(action)
-
     def script(seat):
         yield from seat.start()
         yield from seat.run(20)
@@ -475,12 +476,7 @@ def test_a_flick_between_steps_is_one_discrete_label_and_one_in_a_pause_is_none(
 
 
 def test_a_sitting_goes_on_after_the_env_crashes_and_shuts_pygame_down(out):
-    class Brittle(Road):
-        def step(self, action):
-            if self.t == 7:
-                raise ConnectionResetError
-            return super().step(action)
-
+    class Quitting(Brittle):
         def close(self):
             pygame.quit()
 
@@ -491,7 +487,7 @@ def test_a_sitting_goes_on_after_the_env_crashes_and_shuts_pygame_down(out):
             yield
             yield
 
-    run = drive(script, out, lambda **given: OrderEnforcing(Brittle(**given)), None, method="bc", max_errors=1)
+    run = drive(script, out, lambda **given: OrderEnforcing(Quitting(**given)), None, method="bc", max_errors=1)
     assert run.history[-1]["errors"] == 1 and len(run.dataset.episodes["episode"]) == 2
 
 
