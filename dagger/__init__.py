@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from dagger.learners.policy import Policy
     from dagger.loop import train
     from dagger.run import Run, load
+    from dagger.selectors import Selector
 
 __all__ = [
     "DaggerError",
@@ -21,6 +22,7 @@ __all__ = [
     "Guarded",
     "Policy",
     "Run",
+    "Selector",
     "check",
     "evaluate",
     "guard",
@@ -36,6 +38,7 @@ _HOMES = {
     "Guarded": "guarded",
     "Policy": "learners.policy",
     "Run": "run",
+    "Selector": "selectors",
     "check": "checking",
     "evaluate": "evaluation",
     "guard": "guarding",

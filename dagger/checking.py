@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from dagger import seeds, spaces
-from dagger.config import Task
+from dagger.config import Choosing, Task
 from dagger.envs import snapshots
 from dagger.envs.base import Envs
+from dagger.envs.excursions import Excursions
 from dagger.envs.outcomes import UNKNOWN, Judge
 from dagger.envs.singles import Singles
 from dagger.envs.source import Source
@@ -20,6 +21,7 @@ from dagger.errors import DaggerError, Tolerance
 from dagger.evaluation import Evaluation
 from dagger.experts.expert import Expert
 from dagger.experts.forms import Form
+from dagger.experts.lineup import Lineup, form_for
 from dagger.experts.sanity import refuse_echo
 from dagger.experts.scripted import Scripted
 from dagger.gates import Gate
@@ -44,7 +46,7 @@ class Report:
         return {"ok": not self.faults} | self.findings | {"faults": self.faults, "advice": self.advice}
 
     def __str__(self) -> str:
-        lines = [f"{name.replace('_', ' '):24}{_shown(value)}" for name, value in self.findings.items()]
+        lines = [f"{name.replace('_', ' '):23} {_shown(value)}" for name, value in self.findings.items()]
         lines += ["", *(f"Advice: {line}" for line in self.advice), *(f"Fix: {line}" for line in self.faults)]
         return "\n".join(lines if self.faults else [*lines, "Ready to train."])
 
@@ -83,16 +85,35 @@ class _Timed:
 def check(env: Any = None, expert: Any = None, **settings: Any) -> Report:
     """Takes `train`'s settings for the env, the expert and outcomes."""
     task = Task.of(env=env, expert=expert, **settings)
-    source, form, report = Source(task.env, task.env_kwargs), Form(task.teacher, task.expert_kwargs), Report()
+    source, form, report = Source(task.env, task.env_kwargs), form_for(task.teacher, Choosing(**dict(task))), Report()
     with closing(source.open(lambda first: 1, Tolerance(), lambda row: row, batched=False)) as envs:
         report.findings |= {"observations": str(envs.observation_space), "actions": str(envs.action_space)}
         _seeding(envs, report, may_copy=bool(source.known_package) or (task.num_envs or 1) > 1)
         report.findings["mirror"] = envs.mirror() is not None
-        try:
-            _driving(envs, task, form, report)
-        except DaggerError as error:
-            report.faults.append(str(error))
+        if isinstance(form, Lineup):
+            _panel(envs, task, form, report)
+        else:
+            _expert(envs, task, form, report)
     return report
+
+
+def _expert(envs: Envs, task: Task, form: Form, report: Report) -> None:
+    try:
+        _driving(envs, task, form, report)
+    except DaggerError as error:
+        report.faults.append(str(error))
+
+
+def _panel(envs: Envs, task: Task, lineup: Lineup, report: Report) -> None:
+    try:
+        report.findings["looking_ahead"] = f"by {Excursions.of(envs).way}"
+    except DaggerError as error:
+        report.advice.append(str(error))
+    for name, form in zip(lineup.names, lineup.forms, strict=True):
+        _expert(envs, task, form, own := Report(faults=report.faults))
+        report.findings[f"teacher {name}"] = own.findings.pop("expert", None)
+        report.findings |= own.findings
+        report.advice += [f"Of {name}: {line}" for line in own.advice]
 
 
 def _seeding(envs: Envs, report: Report, may_copy: bool) -> None:

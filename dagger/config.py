@@ -11,6 +11,7 @@ from dagger.errors import DaggerError, unknown
 from dagger.naming import name_of
 
 BUILT_IN_ENV = "dagger_envs:Drive-v0"
+BUILT_IN_PANEL = ("timid", "reckless", "wary", "hesitant", "drowsy")
 FREE = "free"  # marks a setting that may change when a run resumes, since it does not change what is learned
 
 Count = Annotated[int, Field(gt=0)]
@@ -45,8 +46,10 @@ class Task(Settings):
 
     env: Any = setting(BUILT_IN_ENV, "a Gymnasium id, or module:callable")
     env_kwargs: dict[str, Any] = setting({}, "the env's keyword arguments")
-    expert: Any = setting(None, "pid (the built-in env's default), mpc, simulated, module:name, or an SB3 .zip")
-    expert_kwargs: dict[str, Any] = setting({}, "the expert's keyword arguments")
+    expert: Any = setting(
+        None, "pid (the built-in env's default), mpc, module:name or an SB3 .zip; several are a panel"
+    )
+    expert_kwargs: dict[str, Any] | list[dict[str, Any]] = setting({}, "the expert's keyword arguments")
     num_envs: Count | None = setting(None, "envs stepped together in each worker")
     success: str | Callable[..., Any] | None = setting(None, "an info key or module:function, true on success")
     failure: str | Callable[..., Any] | None = setting(None, "an info key or module:function, true on failure")
@@ -62,7 +65,18 @@ class Task(Settings):
         return "pid" if self.expert is None else self.expert
 
 
-class Trial(Task):
+class Choosing(Task):
+    """How a panel chooses among its teachers."""
+
+    selector: Any = setting(None, "for a panel: lookahead, value, fixed, random, or module:Class of your own")
+    selector_kwargs: dict[str, Any] = setting({}, "the selector's keyword arguments")
+    horizon: Count | None = setting(None, "steps over which a teacher is scored (default: 4 s)")
+    interval: Count | None = setting(None, "steps for which a choice of teacher holds (default: horizon / 8)")
+    score: str | Callable[..., Any] | None = setting(None, "module:function that scores them, in place of the reward")
+    auditions: Count | None = setting(None, "for the selector value: the steps that each teacher drives first")
+
+
+class Trial(Choosing):
     """The settings of `evaluate`."""
 
     episodes: Count | None = setting(None, "how many (200 on the built-in env, else 20)")
@@ -143,11 +157,11 @@ class Learning(Task):
         return [keys] if isinstance(keys, str) else keys
 
 
-class Gating(Task):
+class Gating(Choosing):
     """The method, and the settings of its gate."""
 
     method: str = setting(
-        "dagger", "dagger, bc, hg, rewind, doubt, safe, lazy, thrifty, ensemble, dropout, dart, smile or searn"
+        "dagger", "dagger, bc, hg, rewind, oil, doubt, safe, lazy, thrifty, ensemble, dropout, dart, smile or searn"
     )
     gate: Any = setting(None, "module:Class of your own gate, in place of the method's")
     gate_kwargs: dict[str, Any] = setting({}, "your gate's keyword arguments")
@@ -162,6 +176,11 @@ class Gating(Task):
     threshold: Level | None = setting(None, "a fixed doubt, or chance of being unsafe, in place of that share")
     tolerance: Level | None = setting(None, "τ: the squared distance from the expert's action that is still safe")
     alpha: Share | None = setting(None, "for smile and searn: the weight that each round's policy takes")
+
+    @property
+    def teacher(self) -> Any:
+        chooses = self.method == "oil" or self.selector is not None
+        return list(BUILT_IN_PANEL) if self.expert is None and super().teacher and chooses else super().teacher
 
     @field_validator("beta", mode="before")
     @classmethod

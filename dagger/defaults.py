@@ -13,6 +13,7 @@ from dagger.envs.source import Source
 from dagger.envs.vectors import Masked
 from dagger.episodes import Limits, step_limit
 from dagger.experts.forms import Form
+from dagger.experts.lineup import Lineup
 from dagger.gates import Gate
 from dagger.learners.policy import VECTORS_ONLY
 from dagger.methods import METHODS
@@ -22,10 +23,9 @@ BATCHED_LABELS = 16_000  # a round, where labels come a batch at a time
 SPARING_LABELS, SPARING_BATCHED_LABELS = 250, 500  # a round, under a gate that asks on few of its steps
 WIDEST = 256  # rows of a batch
 LARGE_FRAME = 8192  # bytes, above which a gate that skips steps does not store their images
-STEPS_PER_LABEL = 100  # at which a round ends though its gate has asked too seldom
 LEAST_PATIENCE = 100  # steps
 HAND = 0.15  # s over which a driver's labels are averaged for fitting
-LASSO = 0.1  # with few labels, a vector's idle numbers would be learned by heart
+LASSO = 0.1  # with few labels, or many teachers', a vector's idle numbers would be learned by heart
 ROUND_SECONDS = {"bc": 30.0, "hg": 2.0, "rewind": 9.0}  # of a driver's labels that close a round
 
 
@@ -52,7 +52,9 @@ class Facts(NamedTuple):
     has_mirror: bool
     sparing: bool  # the gate is
     steps_per_label: int
-    abstains: bool  # the expert may, so that its labels are few, and a round with none is the aim
+    may_run_dry: bool  # the gate may
+    hz: float
+    seconds_to_choose: float = 0.0  # that a panel spends on looking ahead, for each step
 
 
 class Plan(NamedTuple):
@@ -81,16 +83,16 @@ def _budget(source: Source) -> Budget:
     return FEW_ENCOUNTERS.get(source.known_package or "", USUAL)
 
 
-def separate_envs(space: Space, source: Source, form: Form | None) -> int:
+def separate_envs(space: Space, source: Source, form: Form | Lineup | None) -> int:
     """An env that we do not know may be a client of an outside simulator, so it is opened once."""
     if not source.known_package or (form and form.is_one_object):
         return 1
     return 2 if spaces.has_images(space) else _budget(source).envs
 
 
-def batched_envs(config: Config, sparing: bool) -> int:
+def batched_envs(config: Config, gate: Gate) -> int:
     """As many as still get some way along their episodes in each round."""
-    usual, each = (SPARING_BATCHED_LABELS, 30) if sparing else (BATCHED_LABELS, 250)
+    usual, each = (SPARING_BATCHED_LABELS, 30) if gate.sparing else (BATCHED_LABELS, 125 if gate.may_run_dry else 250)
     return int(np.clip((config.labels_per_round or usual) // (each * config.workers), 4, WIDEST))
 
 
@@ -105,8 +107,9 @@ def facts(config: Config, envs: Envs, gate: Gate, lends: bool) -> Facts:
         has_time_limit=envs.has_time_limit,
         has_mirror=config.mirror and envs.mirror() is not None,
         sparing=gate.sparing,
-        steps_per_label=max(STEPS_PER_LABEL, round(3 / gate.rate)),
-        abstains=gate.lets_abstain,
+        steps_per_label=max(gate.steps_per_label, round(3 / gate.rate)),
+        may_run_dry=gate.may_run_dry,
+        hz=envs.hz,
     )
 
 
@@ -127,18 +130,19 @@ def plan(config: Config, source: Source, facts: Facts) -> Plan:
         leaf.of(spaces.blank(facts.observation_space, 1)).nbytes for leaf in spaces.images(facts.observation_space)
     )
     thorough = min(labels * (1 if images else 2), 500) * facts.sparing  # costly labels are worth a longer fit
+    hurried = facts.batched and not facts.seconds_to_choose  # steps cost nothing, so the learner sets the pace
     chosen: dict[str, Any] = {
         "rounds": 20 if facts.sparing else 10,
         "labels_per_round": labels,
-        "eval_episodes": 100 if facts.batched else None,
+        "eval_episodes": 100 if hurried else 300 if facts.batched else None,
         "keep_frames": config.gate is not None or not skips or frame <= LARGE_FRAME,
         "learner": learner,
         "members": 3,
         "bootstrap": False,
         "dropout": 0.0,
         "anticipate": 0,
-        "lasso": LASSO * (facts.abstains and learner == VECTORS_ONLY),
-        "size": 64 if facts.batched else 96,  # where steps cost nothing, the learner sets the pace
+        "lasso": LASSO * (facts.may_run_dry and learner == VECTORS_ONLY),
+        "size": 64 if hurried else 96,
         "steps": int(np.clip(max(labels // (3 if images else 2), thorough), 100, 1500)),
         "batch": 64 if images else 128,
         "rate": 1e-3 if images else 5e-3,

@@ -15,7 +15,7 @@ from dagger.config import Trial
 from dagger.envs.outcomes import CUT_OFF, SUCCESS, UNKNOWN
 from dagger.episodes import Episode
 from dagger.errors import DaggerError
-from dagger.experts.forms import Form
+from dagger.experts.lineup import Lineup, form_for
 from dagger.gates import Gate
 from dagger.gates.beta import cloning
 from dagger.guarded import Guarded
@@ -94,7 +94,9 @@ def evaluate(policy: Any, env: Any = None, **settings: Any) -> Evaluation:
         return _both_ways(trial, policy)
     if isinstance(policy, Run | Policy):
         return Evaluation.of(trials.drive(trial, policy.policy if isinstance(policy, Run) else policy, None, Gate()))
-    return Evaluation.of(trials.drive(trial, None, Form(policy, trial.expert_kwargs), cloning()))
+    if isinstance(form := form_for(policy, trial), Lineup) and form.studies:
+        raise DaggerError(f"A panel cannot be scored with {form.selector_name}, which learns only in training.")
+    return Evaluation.of(trials.drive(trial, None, form, cloning()))
 
 
 def _both_ways(trial: Trial, driver: Guarded) -> Evaluation:

@@ -15,6 +15,7 @@ from dagger import earlier, files, spaces
 from dagger.config import FREE, Config
 from dagger.defaults import Facts, Plan
 from dagger.errors import DaggerError
+from dagger.experts.lineup import Lineup
 from dagger.fingerprint import describe, fingerprint
 from dagger.methods import METHODS
 from dagger.naming import find, findable, name_of
@@ -22,8 +23,8 @@ from dagger.run import ABOUT, DATA, FORMAT, PERSON, POLICIES, Run, read_about
 from dagger.worker import Job
 
 LOCK = "run.lock"
-_CODE = ("env", "expert", "learner", "gate", "success", "failure")
-_KWARGS = ("env_kwargs", "expert_kwargs", "gate_kwargs")
+_CODE = ("env", "expert", "learner", "gate", "success", "failure", "selector", "score")
+_KWARGS = ("env_kwargs", "expert_kwargs", "gate_kwargs", "selector_kwargs")
 
 
 def default_name(config: Config) -> Path:
@@ -98,13 +99,19 @@ def settle(path: Path, job: Job, facts: Facts, plan: Plan) -> Run:
 
 def _about(job: Job, facts: Facts, plan: Plan) -> dict[str, Any]:
     values = dict(job.config) | plan._asdict() | {"expert": job.config.teacher if job.form else PERSON}
-    named = {name: name_of(values[name]) for name in _CODE if values[name] is not None}
+    named: dict[str, Any] = {name: name_of(values[name]) for name in _CODE if values[name] is not None}
+    teachers = values["expert"] if isinstance(values["expert"], list | tuple) else [values["expert"]]
     code = {"env": job.source.maker, "expert": job.form.origin if job.form else PERSON}
+    if isinstance(job.form, Lineup):
+        code["expert"] = tuple(map(fingerprint, job.form.origin))
     if start := earlier.start(job.config):  # it changes if that run goes on
         code["policy"] = zlib.crc32(start.policy_path(start.best_round).read_bytes())
     code |= {name: values[name] for name in _KWARGS}
     code |= {name: find(values[name], name) for name in _CODE[2:] if ":" in named.get(name, "")}
-    unnamed = [name for name in named if not findable(values[name]) or "__main__:" in named[name]]
+    things = {name: [values[name]] for name in named} | {"expert": teachers}
+    unnamed = [name for name in named if any(not findable(one) or "__main__:" in name_of(one) for one in things[name])]
+    if isinstance(job.form, Lineup):
+        named["expert"] = list(map(name_of, teachers))
     return {
         "dagger_format": FORMAT,
         "edition": 0,
@@ -120,7 +127,7 @@ def _changes(run: Run, about: dict[str, Any]) -> tuple[list[str], list[str]]:
     """What differs from the run on disk, and what of that would not fit its weights or data."""
     old, new = run.settings, about["settings"]
     for name in _CODE:  # the same code under another name, as from a script and then from the command line
-        if ":" in (old[name] or "") and run.about["sources"].get(name) == about["sources"].get(name) and name != "env":
+        if ":" in str(old[name]) and run.about["sources"].get(name) == about["sources"].get(name) and name != "env":
             old = old | {name: new[name]}
     changes = {
         name: f"{name} was {old[name]!r:.200} and is now {value!r:.200}"

@@ -73,6 +73,11 @@ class _Setup:
             raise DaggerError(
                 "A person taught this run, so it has no expert to fall back on. Pass expert=, or --expert."
             )
+        if expert is None and isinstance(run.settings["expert"], list):
+            raise DaggerError(
+                f"A panel taught this run, and a guard hands over to one expert. Pass expert=, or --expert: the "
+                f"teachers were {', '.join(run.settings['expert'])}."
+            )
         if expert is None:
             trials.require_named(run, {"expert", "expert_kwargs"} - task.keys())
             expert = run.settings["expert"]

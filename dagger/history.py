@@ -15,11 +15,14 @@ if TYPE_CHECKING:
     from dagger.evaluation import Evaluation
 
 CLOSE = 0.05  # the share of a return that is within noise, however few the episodes
+LOOK_AHEAD = "lookahead_queries"
 _COUNTED = {"queries": "asked", "expert_steps": "expert_drove"}
 
 
-def totals(dataset: Dataset, round: int, before: dict[str, Any], validation_errors: int) -> dict[str, int]:
-    """Running totals, given those of the round before."""
+def totals(
+    dataset: Dataset, round: int, before: dict[str, Any], validation_errors: int, auditioned: int
+) -> dict[str, int]:
+    """Running totals, given those of the round before, and the queries that auditions took."""
     added = {name: dataset.of_round(round, column).sum() for name, column in _COUNTED.items()}
     added["steps"] = len(dataset.of_round(round, "step"))
     episode, drove, rounds = (
@@ -30,6 +33,9 @@ def totals(dataset: Dataset, round: int, before: dict[str, Any], validation_erro
     added["errors"] = validation_errors + sum(part.errors for part in dataset.parts if part.round == round)
     outcomes = dataset.episode_column("outcome")
     running = {name: int(before.get(name, 0) + count) for name, count in added.items()}
+    if LOOK_AHEAD in dataset:
+        running[LOOK_AHEAD] = int(dataset[LOOK_AHEAD].sum()) + auditioned
+        running["queries"] += running[LOOK_AHEAD] - before.get(LOOK_AHEAD, 0)
     labels = {"labels": int(dataset["labelled"].sum())}  # earlier ones may have been erased
     return (
         labels

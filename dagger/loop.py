@@ -1,10 +1,11 @@
 """The round loop: collect, aggregate, fit, evaluate, checkpoint."""
 
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
+from pathlib import Path
 from typing import Any
 
-from dagger import defaults, earlier, folder, orders
+from dagger import auditions, defaults, earlier, folder, orders
 from dagger.config import Config
 from dagger.crew import Crew, crew_for
 from dagger.data.parts import INFO
@@ -12,13 +13,14 @@ from dagger.envs.source import Source
 from dagger.errors import log
 from dagger.evaluation import Evaluation
 from dagger.experts.forms import Form
+from dagger.experts.lineup import Lineup, form_for
 from dagger.experts.sanity import judge_labels
 from dagger.learners.policy import VECTORS_ONLY
-from dagger.methods import gate_for
-from dagger.naming import find, name_of
+from dagger.methods import METHODS, gate_for
+from dagger.naming import find
 from dagger.process import interruptible, one_blas_thread
 from dagger.progress import Progress
-from dagger.run import DATA, Run
+from dagger.run import DATA, TEACHERS, Run
 from dagger.spaces import Array, Obs
 from dagger.teaching import Teaching
 from dagger.worker import Job, Order
@@ -37,20 +39,43 @@ def train(env: Any = None, expert: Any = None, **settings: Any) -> Run:
         interruptible(path),
         one_blas_thread(),
         Progress(config.progress) as progress,
-        closing(crew_for(job, progress.pulse)) as crew,
+        ExitStack() as opened,
     ):
-        facts = crew.call("open", [()] * config.workers)[0]
-        plan = defaults.plan(config, job.source, facts)
-        run = folder.settle(path, job, facts, plan)
-        rounds = Rounds(job, facts, plan, run, crew, progress)
+        rounds = _set_up(job, path, progress, opened)
+        run, plan = rounds.run, rounds.plan
         progress.start(run, plan)
         while len(run.history) < plan.rounds and (config.rounds or not _has_nothing_to_correct(run)):
             rounds.play(len(run.history))
             progress.round(run.history[-1])
             if stops(on_round, run):
                 break
+        if isinstance(job.form, Lineup):
+            _draw(run)
         progress.finish(run)
     return run
+
+
+def _draw(run: Run) -> None:
+    from dagger import pictures  # matplotlib takes half a second to import
+
+    pictures.teachers(run).savefig(run.path / TEACHERS)
+
+
+def _set_up(job: Job, path: Path, progress: Progress, opened: ExitStack) -> "Rounds":
+    def hire(job: Job) -> tuple[Crew, defaults.Facts]:
+        crew = opened.enter_context(closing(crew_for(job, progress.pulse)))
+        return crew, crew.call("open", [()] * job.config.workers)[0]
+
+    crew, facts = hire(job)
+    plan = defaults.plan(job.config, job.source, facts)
+    if auditions.replace_looking_ahead(job.config, path, facts, plan):
+        job = job_for(job.config.model_copy(update={"selector": "value"}))
+    run = folder.settle(path, job, facts, plan)
+    if isinstance(job.form, Lineup) and job.form.studies and len(run.history) < plan.rounds:
+        opened.close()  # an outside simulator may allow only one client
+        auditions.hold(job.form, job.config, run, facts, plan, progress, train)
+        crew, _ = hire(job)
+    return Rounds(job, facts, plan, run, crew, progress)
 
 
 def _has_nothing_to_correct(run: Run) -> bool:
@@ -72,11 +97,10 @@ def job_for(config: Config, at_the_wheel: bool = False) -> Job:
         from dagger.learners.network import pick_device
 
         pick_device(config.device)
-    source, is_person = (
-        Source(config.env, config.env_kwargs, rendered=at_the_wheel),
-        at_the_wheel and config.expert is None,
-    )
-    return Job(config, source, None if is_person else Form(config.teacher, config.expert_kwargs))
+    source = Source(config.env, config.env_kwargs, rendered=at_the_wheel)
+    if at_the_wheel:
+        return Job(config, source, None if config.expert is None else Form(config.expert, config.expert_kwargs))
+    return Job(config, source, form_for(config.teacher, config, METHODS[config.method].panel))
 
 
 class Rounds:
@@ -84,7 +108,7 @@ class Rounds:
         self, job: Job, facts: defaults.Facts, plan: defaults.Plan, run: Run, crew: Crew, progress: Progress
     ) -> None:
         self.config, self.facts, self.plan, self.run, self.crew = job.config, facts, plan, run, crew
-        self._source, self._teacher, self._progress = job.source, name_of(job.config.teacher), progress
+        self._source, self._teacher, self._progress = job.source, job.form.name if job.form else "", progress
         self._teaching = Teaching(job.config, plan, run, facts.num_envs, self._mirror if facts.has_mirror else None)
         self._sitting = run.dataset.next_sitting
         self._arrangement = [self.config.workers, facts.num_envs, run.about["edition"]]
@@ -110,7 +134,7 @@ class Rounds:
         )
         self.run.dataset = dataset = dataset.refreshed()
         labels = dataset.of_round(round, "labelled")
-        if labels.sum() < self.plan.labels_per_round and not self.facts.abstains:
+        if labels.sum() < self.plan.labels_per_round and not self.facts.may_run_dry:
             log.warning(
                 "Round %d ended early, with %s of its %s labels, after %s steps: the gate has stopped asking, or the "
                 "expert answering. More rounds will teach little, unless a threshold that you set is lowered.",

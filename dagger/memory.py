@@ -12,7 +12,7 @@ import random
 import sys
 import zlib
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from enum import Enum
 from functools import cached_property, reduce
 from typing import Any
@@ -82,10 +82,12 @@ class Memory:
     """
 
     def __init__(self, owner: Any, env: Any) -> None:
-        self._owner, self._env, self._own = owner, env, _parts(owner, outside=env)
+        self._owner, self._env, self._own = owner, env, parts_of(owner, outside=env)
         self._first = attributes(owner, env, self._own)
         # An instance may come to a resumed run with its random streams already drawn from.
         self._changed = {name for name, state in self._first.items() if _holds(state, "generator", "random")}
+        # A part of the env is another object once the env has been brought back.
+        self._changed |= {name for name, state in self._first.items() if "'env', 'path': ['" in repr(state)}
 
     def save(self) -> dict[str, Any]:
         now = attributes(self._owner, self._env, self._own)
@@ -93,7 +95,7 @@ class Memory:
         return {name: state for name, state in now.items() if name in self._changed}
 
     def load(self, saved: dict[str, Any]) -> None:
-        if _holds(saved, "lost") or any(isinstance(state, dict) and "sum" in state for state in saved.values()):
+        if any(map(_is_missing, saved.values())):
             raise Unfaithful("it holds something that is not plain data")
         undone = self.save().keys() - saved.keys()
         for name in undone - self._first.keys():
@@ -101,6 +103,28 @@ class Memory:
         first = {name: self._first[name] for name in undone & self._first.keys()}
         restore_attributes(self._owner, first | saved, self._env, self._own)
         self._changed = set(saved)
+
+    def mark(self) -> Callable[[], None]:
+        """A way back to this moment within this process, where a deep copy can keep what is not plain data."""
+        saved = self.save()
+        odd = self._copied({name: getattr(self._owner, name) for name in saved if _is_missing(saved[name])})
+
+        def recall() -> None:
+            self.load({name: state for name, state in saved.items() if name not in odd})
+            for name, value in self._copied(odd).items():
+                object.__setattr__(self._owner, name, value)
+
+        return recall
+
+    def _copied(self, held: dict[str, Any]) -> dict[str, Any]:
+        try:
+            return copy.deepcopy(held, {id(self._env): self._env, id(self._owner): self._owner})
+        except Exception as error:
+            raise Unfaithful(f"its {', '.join(held)} cannot be copied ({error})") from None
+
+
+def _is_missing(state: Any) -> bool:
+    return _holds(state, "lost") or (isinstance(state, dict) and "sum" in state)
 
 
 def _holds(state: Any, *kinds: str) -> bool:
@@ -124,7 +148,7 @@ def _children(value: Any) -> dict[Any, Any]:
     return {} if _is_code(value) else fields(value)
 
 
-def _parts(root: Any, outside: Any = None) -> Parts:
+def parts_of(root: Any, outside: Any = None) -> Parts:
     """Each object that `root` holds, by its shortest path."""
     parts: Parts = {}
     seen, waiting = {id(root), id(outside)}, deque[tuple[Path, Any]]([((), root)])
@@ -151,7 +175,7 @@ class _Capture:
 
     @cached_property
     def _in_env(self) -> dict[int, list[Any]]:
-        return {} if self._env is None else _paths(_parts(self._env))
+        return {} if self._env is None else _paths(parts_of(self._env))
 
     def opaque(self, value: Any) -> dict[str, Any]:
         if self._own is None:
@@ -164,7 +188,8 @@ class _Capture:
             raise Unfaithful("it is too large")
         if type(value) in _PLAIN:
             return value
-        if value is self._env or (not isinstance(value, np.generic) and id(value) in self._in_env):
+        apart = isinstance(value, np.generic | tuple) or (_is_code(value) and id(value) in (self._own or ()))
+        if value is self._env or (not apart and id(value) in self._in_env):  # that search is slow
             return {"kind": "env", "path": [] if value is self._env else self._in_env[id(value)]}
         self.inside.append(id(value))
         saved = _FIXED if id(value) in self.inside[:-1] or len(self.inside) > 32 else self._compound(value)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from dagger.config import Config
 from dagger.episodes import Episodes
-from dagger.errors import DaggerError, blame, unknown
+from dagger.errors import DaggerError, unknown
 from dagger.gates import Gate
 from dagger.gates.beta import Beta, cloning, fading
 from dagger.gates.dart import Dart
@@ -16,11 +16,12 @@ from dagger.gates.dropout import Dropout
 from dagger.gates.ensemble import Ensemble
 from dagger.gates.hg import HG, Cued
 from dagger.gates.lazy import Lazy
+from dagger.gates.oil import OIL
 from dagger.gates.own import Own
 from dagger.gates.safe import Safe
 from dagger.gates.thrifty import Thrifty
 from dagger.learners.mixture import searn, smile
-from dagger.naming import find, name_of
+from dagger.naming import find, made, name_of
 from dagger.rewind import Rewinds
 from dagger.spaces import Array
 
@@ -31,6 +32,7 @@ class Method(NamedTuple):
     shares: Callable[[float, int], Array] | None = None  # of a mixture, where policies are aggregated and data is not
     skips_frames: bool = False  # it labels few of its steps, and has no use for the others' images
     starts: type[Episodes] = Episodes  # the parameters of whose `prepare` are named after settings too
+    panel: bool = False  # even one expert is a panel, whose selector compares it with the learner
 
     @property
     def settings(self) -> set[str]:
@@ -49,6 +51,7 @@ METHODS = {
     "dropout": Method(Dropout, {"members": 1, "dropout": 0.1}, skips_frames=True),
     "hg": Method(HG, {"rounds": 10}),
     "rewind": Method(Cued, {"rounds": 10}, skips_frames=True, starts=Rewinds),
+    "oil": Method(OIL, panel=True),
     "smile": Method(fading, shares=smile),
     "searn": Method(fading, shares=searn),
 }
@@ -81,28 +84,10 @@ def gate_for(config: Config) -> Gate:
             raise DaggerError(f"{setting} belongs to the method {owners}; {name} has no use for it.")
     if config.gate is None and config.gate_kwargs:
         raise DaggerError(f"gate_kwargs are for a gate of your own. Give {name}'s settings by their own names.")
-    gate = maker(**given) if config.gate is None else Own(_made(maker, given | config.gate_kwargs, name))
+    gate = maker(**given) if config.gate is None else Own(made(maker, given | config.gate_kwargs, name, "gate", "ask"))
     learner = {**METHODS[config.method].learner, **config.model_dump(include={"members", "dropout"}, exclude_none=True)}
     if gate.needs_doubt and learner.get("members") == 1 and not learner.get("dropout"):
         raise DaggerError(f"{name} reads the learner's doubt, and one member has none. Raise members, or set dropout.")
     if gate.needs_frames and config.keep_frames is False:
         raise DaggerError(f"{name} learns from steps with no label too, so it needs keep_frames.")
     return gate
-
-
-def _made(maker: Any, kwargs: dict[str, Any], name: str) -> Any:
-    if hasattr(maker, "ask") and not inspect.isclass(maker):
-        if kwargs:
-            raise DaggerError(f"gate_kwargs cannot reach {name}, which is already made. Pass its class.")
-        return maker
-    try:
-        inspect.signature(maker).bind(**kwargs)
-    except (TypeError, ValueError) as error:
-        raise DaggerError(
-            f"Cannot make {name} with {kwargs}: {error}. It must be a class with an ask method."
-        ) from None
-    try:
-        return maker(**kwargs)
-    except Exception as error:
-        blame(error, name)
-        raise

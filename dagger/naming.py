@@ -5,6 +5,7 @@ import os
 import pkgutil
 import sys
 import sysconfig
+from collections import Counter
 from collections.abc import Callable, Collection
 from functools import partial
 from importlib.metadata import entry_points
@@ -36,6 +37,25 @@ def find(name: Any, kind: str) -> Any:
         raise
 
 
+def made(maker: Any, kwargs: dict[str, Any], name: str, kind: str, hook: str) -> Any:
+    """A user's gate or selector, from its class or as it is. It is known by its `hook`."""
+    if hasattr(maker, hook) and not inspect.isclass(maker):
+        if kwargs:
+            raise DaggerError(f"{kind}_kwargs cannot reach {name}, which is already made. Pass its class.")
+        return maker
+    try:
+        inspect.signature(maker).bind(**kwargs)
+    except (TypeError, ValueError) as error:
+        raise DaggerError(
+            f"Cannot make {name} with {kwargs}: {error}. It must be a class with the method {hook}."
+        ) from None
+    try:
+        return maker(**kwargs)
+    except Exception as error:
+        blame(error, name)
+        raise
+
+
 def name_of(thing: Any) -> str:
     if isinstance(thing, str | os.PathLike):
         return os.fspath(thing)
@@ -43,6 +63,13 @@ def name_of(thing: Any) -> str:
         return name_of(thing.func)
     named = thing if hasattr(thing, "__qualname__") else type(thing)
     return f"{getattr(named, '__module__', '')}:{named.__qualname__}"
+
+
+def short_names(names: list[str]) -> list[str]:
+    """Without their modules, and with their numbers where several would be the same."""
+    short = [name if name.lower().endswith(".zip") else name.split(":")[-1].split("<locals>.")[-1] for name in names]
+    counts = Counter(short)
+    return [f"{name} {number}" if counts[name] > 1 else name for number, name in enumerate(short)]
 
 
 def descends(thing: Any, prefix: str) -> bool:

@@ -2,11 +2,13 @@
 
 import os
 import sys
+from collections import Counter
+from pathlib import Path
 from typing import Any, Self
 
 from dagger import history
 from dagger.defaults import Plan
-from dagger.run import Run
+from dagger.run import TEACHERS, Run
 
 _COLUMNS = {  # title: key, width, format
     "round": ("round", 5, "d"),
@@ -47,7 +49,7 @@ class Progress:
         if self._bar:
             self._bar.stop()
 
-    def _say(self, line: str) -> None:
+    def say(self, line: str) -> None:
         if self._shown:
             print(line, file=sys.stderr, flush=True)
 
@@ -63,39 +65,49 @@ class Progress:
     def start(self, run: Run, plan: Plan) -> None:
         settings, done = run.settings, len(run.history)
         method = settings["gate"] or settings["method"]
-        self._say(f"{method} on {settings['env']}, taught by {settings['expert']}, in {_short(run)}")
+        teachers = ", ".join(run.teachers) if isinstance(settings["expert"], list) else settings["expert"]
+        self.say(f"{method} on {settings['env']}, taught by {teachers}, in {_short(run)}")
         if done >= plan.rounds:
-            self._say(f"It is already finished. More than {done} rounds would continue it.")
+            self.say(f"It is already finished. More than {done} rounds would continue it.")
             return
         resumed = f", resumed at round {done}" if run.dataset.parts else ""
-        self._say(f"{plan.rounds} round{'s' * (plan.rounds > 1)} of {plan.labels_per_round:,} labels{resumed}")
-        self._say(_HEADER)
+        self.say(f"{plan.rounds} round{'s' * (plan.rounds > 1)} of {plan.labels_per_round:,} labels{resumed}")
+        self.say(_HEADER)
 
     def sit(self, run: Run, driver: str) -> None:
-        self._say(f"{run.settings['method']} on {run.settings['env']}, driven by {driver}, in {_short(run)}")
-        self._say(_HEADER)
+        self.say(f"{run.settings['method']} on {run.settings['env']}, driven by {driver}, in {_short(run)}")
+        self.say(_HEADER)
 
     def stand(self, run: Run, steps: int, labels: int, learned: bool, seconds: float, remarks: list[str]) -> None:
         """The end of a sitting, which changed the number of labels by `labels`."""
         gained = f"{abs(labels):,} label{'s' * (abs(labels) != 1)} {'more' if labels > 0 else 'fewer'}"
         gained = gained if labels else "zero labels" + ", so nothing was learned" * (not learned)
-        self._say(f"This sitting: {steps:,} steps, {gained}. The driver's time in all: {seconds / 60:.1f} minutes.")
+        self.say(f"This sitting: {steps:,} steps, {gained}. The driver's time in all: {seconds / 60:.1f} minutes.")
         for line in filter(None, (*remarks, summary(run) if run.history and self._shown else "")):
-            self._say(line)
+            self.say(line)
 
     def round(self, entry: dict[str, Any]) -> None:
         cells = (
             ("-" if entry[key] is None else format(entry[key], form), width) for key, width, form in _COLUMNS.values()
         )
-        self._say("".join(cell.rjust(width) for cell, width in cells))
+        self.say("".join(cell.rjust(width) for cell, width in cells))
 
     def finish(self, run: Run) -> None:
         if self._shown:
-            self._say(summary(run))
+            self.say(summary(run))
 
 
 def _short(run: Run) -> str:
     return str(run.path).removeprefix(f"{os.getcwd()}{os.sep}")  # noqa: PTH109
+
+
+def _on_teachers(run: Run) -> list[str]:
+    counts = Counter(run.dataset["teacher"][run.dataset["labelled"]].tolist())
+    shares = ", ".join(f"{name} {counts[i] / max(counts.total(), 1):.0%}" for i, name in enumerate(run.teachers))
+    lines = [f"The labels came from {shares}. See {Path(_short(run), TEACHERS)}."]
+    if spent := run.history[-1][history.LOOK_AHEAD]:
+        lines.append(f"Choosing among them took {spent:,} further queries.")
+    return lines
 
 
 def summary(run: Run) -> str:
@@ -111,10 +123,12 @@ def summary(run: Run) -> str:
     if run.risk_threshold:
         lines.append(f"Its risk threshold, the doubt at which take-overs began of late, is {run.risk_threshold:.3g}.")
     last = run.history[-1]
-    if last["queries"] < last["steps"]:
+    if (asked := last["queries"] - last.get(history.LOOK_AHEAD, 0)) < last["steps"]:
         lines.append(
-            "Of {steps:,} steps, the expert was asked on {queries:,} and drove {expert_steps:,}.".format_map(last)
+            f"Of {last['steps']:,} steps, the expert was asked on {asked:,} and drove {last['expert_steps']:,}."
         )
+    if history.LOOK_AHEAD in last:
+        lines += _on_teachers(run)
     if all(last.get(name) is not None for name in ("precision", "recall", "unsafe_share")):
         lines.append(
             f"On the last round's fresh states, the safety classifier had {last['precision']:.0%} precision and "

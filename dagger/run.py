@@ -10,9 +10,11 @@ from dagger.data.dataset import Dataset
 from dagger.errors import DaggerError
 from dagger.history import best_round
 from dagger.learners.policy import Policy
+from dagger.naming import short_names
 
-FORMAT = 3
+FORMAT = 4
 ABOUT, HISTORY, DATA, POLICIES, GATES = "run.json", "history.json", "data", "policies", "gates"
+AUDITIONS, TEACHERS = "auditions", "teachers.png"
 PERSON = "person"  # the expert of a run that was taught at the wheel
 # What a run of an earlier format did, where its settings are silent.
 _UNSAID: dict[str, Any] = dict.fromkeys(("gate", "thin", "caution", "top", "threshold", "tolerance", "alpha"))
@@ -23,6 +25,7 @@ _UNSAID |= dict.fromkeys(("onset", "lead", "stretch", "run_up", "policy")) | {
     "anticipate": 0,
     "lasso": 0.0,
 }
+_UNSAID |= dict.fromkeys(("selector", "horizon", "interval", "score", "auditions")) | {"selector_kwargs": {}}
 
 
 class NoSuchRound(DaggerError, IndexError):
@@ -65,6 +68,17 @@ class Run:
     def risk_threshold(self) -> float | None:
         """The doubt at which the expert has come to take over, under `hg` and `rewind`."""
         return self.history[-1].get("risk_threshold") if self.history else None
+
+    @property
+    def teachers(self) -> list[str]:
+        """The names behind the numbers in the dataset's `teacher`."""
+        expert = self.settings["expert"]
+        return short_names(expert if isinstance(expert, list) else [expert])
+
+    @property
+    def auditioned(self) -> int:
+        """The queries that teachers' auditions have taken."""
+        return sum(files.read_json(path)[-1]["queries"] for path in self.path.glob(f"{AUDITIONS}/*/{HISTORY}"))
 
     def finished(self, round: int) -> int:
         """The round's number, where -1 is the last."""

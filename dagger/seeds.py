@@ -3,7 +3,7 @@
 import numpy as np
 
 TRAINING, VALIDATION, EVALUATION = 1, 2, 3
-GATE, FIT, GATE_FIT = 4, 5, 6  # other uses of a run's seed
+GATE, FIT, GATE_FIT, SELECTOR, STUDY = 4, 5, 6, 7, 8  # other uses of a run's seed
 _SPAN = 2**29  # so that every seed fits the signed 32 bits that many simulators take
 
 

@@ -62,7 +62,7 @@ class Teaching:
             "fit_seconds": fitted - began,
             "validate_seconds": time.perf_counter() - fitted,
         }
-        totals = history.totals(run.dataset, round, run.history[-1] if round else {}, errors)
+        totals = history.totals(run.dataset, round, run.history[-1] if round else {}, errors, run.auditioned)
         entry = {"round": round} | totals | scores | losses | {"seconds": sum(seconds.values())} | seconds
         return entry | {f"gate.{name}" if name in entry else name: value for name, value in figures.items()}
 
@@ -87,10 +87,10 @@ class Teaching:
         return np.flatnonzero(kept)
 
     def _nothing_is_new(self, round: int) -> bool:
-        """An expert that may abstain has found nothing to correct."""
+        """The expert has found nothing to correct."""
         dataset = self._run.dataset
         changed = dataset.of_round(round, "labelled").any() or erasures.any_in(dataset.log_of(round))
-        return bool(self.policy.weights) and gate_for(self._config).lets_abstain and not changed
+        return bool(self.policy.weights) and gate_for(self._config).may_run_dry and not changed
 
     def _has_learned_what_is_erased(self, round: int) -> bool:
         dataset = self._run.dataset

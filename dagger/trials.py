@@ -15,7 +15,8 @@ from dagger.episodes import Episode, Episodes, Starts
 from dagger.errors import DaggerError, Tolerance
 from dagger.experts.expert import Expert
 from dagger.experts.forms import Form
-from dagger.experts.scripted import Scripted
+from dagger.experts.lineup import Lineup
+from dagger.experts.panel import seated
 from dagger.gates import Gate
 from dagger.learners.policy import Blank, Policy
 from dagger.process import one_blas_thread
@@ -45,7 +46,7 @@ def require_named(run: Run, names: set[str]) -> None:
 def drive(
     trial: Trial,
     policy: Policy | None,
-    form: Form | None,
+    form: Form | Lineup | None,
     gate: Gate,
     watch: Callable[[Tick], None] = lambda tick: None,
     use: int = seeds.EVALUATION,
@@ -63,7 +64,7 @@ def drive(
             require_fit(policy, envs)
         starts = Starts(seeds.first_seed(trial.seed, use), stop=count)
         episodes = Episodes.whole(envs, trial, starts)
-        expert = Scripted(form, envs, tolerance, checks=False) if form else Expert(envs)
+        expert = seated(form, envs, trial, tolerance, checks=False) if form else Expert(envs)
         gate.seat(envs.size, envs.action_space, np.random.default_rng(0))
 
         def seen(tick: Tick) -> None:
@@ -75,7 +76,9 @@ def drive(
         return episodes.confirmed(rollout.finish(steps, seen), warn=True)
 
 
-def _open(trial: Trial, form: Form | None, tolerance: Tolerance, widest: int, first_index: int) -> tuple[Envs, int]:
+def _open(
+    trial: Trial, form: Form | Lineup | None, tolerance: Tolerance, widest: int, first_index: int
+) -> tuple[Envs, int]:
     """The envs, and the number of episodes."""
     source = Source(trial.env, trial.env_kwargs, rendered=trial.video is not None)
     count = trial.episodes or (200 if source.is_batched else 20)

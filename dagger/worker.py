@@ -13,13 +13,15 @@ from dagger.data.journal import Journal, Place
 from dagger.data.parts import PartWriter
 from dagger.data.recorder import Recorder
 from dagger.envs.base import Envs
+from dagger.envs.excursions import Lost
 from dagger.envs.outcomes import Judge
 from dagger.envs.source import Source
 from dagger.envs.vectors import Masked
 from dagger.episodes import Episode, Episodes, Limits, Starts
 from dagger.errors import Tolerance
 from dagger.experts.forms import Form
-from dagger.experts.scripted import Scripted
+from dagger.experts.lineup import Lineup
+from dagger.experts.panel import seated
 from dagger.gates import Gate
 from dagger.gates.beta import cloning
 from dagger.learners.policy import Blank, Policy
@@ -35,7 +37,7 @@ Pulse = Callable[[int], None]
 class Job(NamedTuple):
     config: Config
     source: Source
-    form: Form | None  # `None` for a person
+    form: Form | Lineup | None  # `None` for a person
 
 
 class Order(NamedTuple):
@@ -79,16 +81,17 @@ class Worker:
 
         def size(first: Any) -> int:
             if first is None:
-                return config.num_envs or defaults.batched_envs(config, self.gate.sparing)
+                return config.num_envs or defaults.batched_envs(config, self.gate)
             return config.num_envs or defaults.separate_envs(first.observation_space, source, self._form)
 
         self.envs = envs = self._open(size, 0)
-        self.expert = Scripted(self._form, envs, self._tolerance, config.checks, self.gate.lets_abstain)
+        how = {"checks": config.checks, "may_abstain": self.gate.lets_abstain}
+        self.expert = seated(self._form, envs, config, self._tolerance, self._index, **how)
         self.episodes = training_episodes(config, source, envs, self.gate, self._index)
         lends = source.is_instance or (envs.size == 1 and not isinstance(envs, Masked))
         open_own = None if lends else lambda size: self._open(size, envs.size)
         self._validation = Validation(config, self._index, self.episodes, open_own)
-        return defaults.facts(config, envs, self.gate, lends)
+        return defaults.facts(config, envs, self.gate, lends)._replace(seconds_to_choose=self.expert.seconds_to_choose)
 
     def _open(self, size: Callable[[Any], int], first_row: int) -> Envs:
         def index(row: int) -> int:
@@ -110,22 +113,26 @@ class Worker:
             gate.load(order.learned)
             gate.seat(envs.size, envs.action_space, rng)
             gate.meet(envs.hz, self.expert.judges)
+            gate.consult(self.expert.advantage)
             gate.start(order.round, rng)
             if order.round == 1 and gate.needs_policy and self.episodes.rows.running.any():
                 gate.reset(self.episodes.rows.running.nonzero()[0])  # these episodes are new to it
 
+        self.expert.meet(rollout.learner)
         if order.place:
             checkpoint.resume(rollout, order.place, order.round, start_gate)
         else:
             start_gate()
 
+        self.expert.notes(self.episodes.rows.running)  # what was retraced is counted already
         self.episodes.log, logged = [], 0  # entries of a step that is not over would come again on resuming
 
         def notes() -> dict[str, Any]:
             count, held = self._tolerance.count - errors, self.expert.held or self.expert.in_hand()
             return {"arrangement": order.arrangement, "errors": count, "held": held, "log": self.episodes.log[:logged]}
 
-        recorder = Recorder(envs, order.round, self._form.name, self.config.keep_info, order.plan.keep_frames)
+        kept = self.config.keep_info, order.plan.keep_frames
+        recorder = Recorder(envs, order.round, self._form.name, *kept, notes=self.expert.notes)
         writer = PartWriter(order.folder, order.round, self._index, order.sitting)
         place = self._journal.place if self._journal else order.place
         assert place is not None
@@ -135,7 +142,12 @@ class Worker:
                 self._journal.commit(checkpoint.take(rollout, order.round))
             while labels > 0 and steps > 0:
                 dropped = self.episodes.dropped
-                tick, logged = rollout.step(labels), len(self.episodes.log)
+                try:
+                    tick, logged = rollout.step(labels), len(self.episodes.log)
+                except Lost:
+                    self.episodes.abandon()
+                    self._journal.commit(checkpoint.take(rollout, order.round))
+                    continue
                 if self._journal.add(tick, labels):
                     self._journal.commit(checkpoint.take(rollout, order.round))
                 labels -= (gained := int(np.count_nonzero(tick.choice.labelled)) - (self.episodes.dropped - dropped))

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,8 @@ def add(parser: argparse.ArgumentParser, model: type[Settings]) -> None:
             how = {"action": argparse.BooleanOptionalAction}
         elif isinstance(field.default, dict):
             how, meaning = {"metavar": "JSON", "action": "append"}, f"{meaning}; or KEY=VALUE, repeated"
+        elif name == "expert":
+            how |= {"action": "append"}
         elif isinstance(field.default, list):
             how = {"metavar": "X", "nargs": "+", "action": "extend"}
         if field.default not in (None, {}, []):
@@ -39,21 +42,30 @@ def refuse(strays: list[str], model: type[Settings]) -> None:
 def over(base: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     """The flags on top of other settings. Keyword arguments are merged key by key."""
     settings = base | given
-    for name in {"env_kwargs", "expert_kwargs", "gate_kwargs"} & given.keys():
-        settings[name] = dict(base[name]) if isinstance(base.get(name), dict) else {}
-        for text in given[name]:
-            settings[name] |= _keywords(name, text)
+    if len(given.get("expert", ())) == 1:
+        settings["expert"] = given["expert"][0]
+    for name in {"env_kwargs", "expert_kwargs", "gate_kwargs", "selector_kwargs"} & given.keys():
+        settings[name] = reduce(_merged, (_keywords(name, text) for text in given[name]), base.get(name))
     return settings
 
 
-def _keywords(name: str, text: str) -> dict[str, Any]:
+def _merged(old: Any, new: Any) -> Any:
+    """A panel's list has a table for each teacher."""
+    if isinstance(old, list) and isinstance(new, dict):
+        return [_merged(table, new) for table in old]
+    if isinstance(old, dict) and isinstance(new, list):
+        return [_merged(old, table) for table in new]
+    return old | new if isinstance(old, dict) and isinstance(new, dict) else new
+
+
+def _keywords(name: str, text: str) -> Any:
     key, equals, value = text.partition("=")
     is_pair = bool(equals) and key.isidentifier()
     try:
         parsed = json.loads({"True": "true", "False": "false", "None": "null"}.get(value, value) if is_pair else text)
     except ValueError:
         parsed = value
-    if not is_pair and not isinstance(parsed, dict):
+    if not is_pair and not isinstance(parsed, dict | list if name == "expert_kwargs" else dict):
         raise DaggerError(f"""{_flag(name)} is {text!r}. Give JSON, as '{{"track": "test"}}', or track=test.""")
     return {key: parsed} if is_pair else parsed
 

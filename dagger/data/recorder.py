@@ -41,20 +41,21 @@ class Recorder:
         keep_info: Sequence[str],
         keep_frames: bool,
         about: Mapping[int, dict[str, Any]] | None = None,
+        notes: Callable[[Array], Table] = lambda live: {},
     ) -> None:
-        """`about` has further columns of the episode table, by episode."""
-        self._about = about
+        """`about` has further columns of the episode table, by episode, and `notes` gives those of each step."""
+        self._about, self._notes = about, notes
         self._envs, self._round, self._teacher, self._keep_info = envs, round, teacher, keep_info
         self._leaves = spaces.leaves(envs.observation_space)
         self._gapped = [] if keep_frames else spaces.images(envs.observation_space)
         self.tick_bytes = sum(leaf.of(envs.obs).nbytes for leaf in self._leaves) + 100 * envs.size + 3000
-        self.entries: list[tuple[Tick, list[list[str]], float | None]] = []
+        self.entries: list[tuple[Tick, list[list[str]], float | None, Table]] = []
 
     def add(self, tick: Tick, seconds: float | None = None) -> None:
         """`seconds` into the episode by the clock, for one env that is driven in real time."""
         infos = map(self._envs.info, tick.live.nonzero()[0].tolist()) if self._keep_info else ()
         kept = [[json.dumps(info.get(key), default=_plain) for key in self._keep_info] for info in infos]
-        self.entries.append((tick, kept, seconds))
+        self.entries.append((tick, kept, seconds, self._notes(tick.live)))
 
     def cut(self) -> None:
         """The episodes under way are given up. If their last step is already written, it was written so."""
@@ -63,7 +64,7 @@ class Recorder:
 
     def tables(self, count: int) -> dict[str, Table]:
         """The first `count` entries, as a table of steps and one of the episodes that they touch."""
-        ticks, kept, clocked = zip(*self.entries[:count], strict=True)
+        ticks, kept, clocked, notes = zip(*self.entries[:count], strict=True)
         live = np.concatenate([tick.live for tick in ticks])
         rows = slice(None) if live.all() else live
 
@@ -76,6 +77,7 @@ class Recorder:
             steps[leaf.name] = Gapped(steps[leaf.name][steps["labelled"]], steps["labelled"])  # type: ignore[assignment]
         for name in ticks[0].choice.notes:
             steps[NOTE + name] = column(lambda tick, name=name: tick.choice.notes[name])  # type: ignore[misc]
+        steps |= {name: np.concatenate([one[name] for one in notes])[rows] for name in notes[0]}
         steps["step"] = steps["step"] - 1
         steps["time"] = steps["step"] / self._envs.fps
         if self._about is not None:

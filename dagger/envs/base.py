@@ -1,7 +1,8 @@
 """A batch of envs whose rows start only when they are told to."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -84,6 +85,24 @@ class Envs(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    @contextmanager
+    def bookmarked(self) -> Iterator[None]:
+        """What it knows of its episodes is put back afterwards. The envs themselves are the caller's to put back."""
+        kept = {name: getattr(self, name) for name in ("obs", *self._scratch())}
+        vars(self).update(self._scratch())
+        try:
+            yield
+        finally:
+            vars(self).update(kept)
+
+    @abstractmethod
+    def _scratch(self) -> dict[str, Any]:
+        """The attributes that steps change, with values that they may spoil."""
+
+    def positions(self) -> Array:
+        """Each row's last `info["position"]` on a map, or NaN where it has none."""
+        return np.array([_on_map(self.info(row).get("position")) for row in range(self.size)])
+
     def mirror(self) -> Callable[[Obs, Array], tuple[Obs, Array]] | None:
         """The env's own, unless a wrapper may have changed what observations or actions mean."""
         for layer in layers(self.env(0)):
@@ -115,6 +134,12 @@ class Envs(ABC):
 
     def _nothing(self) -> Result:
         return Result(np.zeros(self.size), np.zeros(self.size, bool), np.zeros(self.size, bool))
+
+
+def _on_map(position: Any) -> Array:
+    with suppress(TypeError, ValueError):
+        return np.array(position[:2], float).reshape(2)
+    return np.full(2, np.nan)
 
 
 def row_of(infos: dict[str, Any], row: int) -> dict[str, Any]:

@@ -95,6 +95,9 @@ class Singles(Envs):
     def env(self, row: int) -> Any:
         return self.envs[row]
 
+    def _scratch(self) -> dict[str, Any]:
+        return {"_infos": list(self._infos), "trails": [snapshots.Trail(UNSEEDED, "", []) for _ in self.envs]}
+
     def present(self, obs: spaces.Obs, info: dict[str, Any], batch: bool) -> None:
         self.obs, self._infos = obs, [row_of(info, row) for row in range(self.size)] if batch else [info]
 

@@ -48,7 +48,7 @@ class Hooks:
 
     @staticmethod
     def save(envs: Singles, row: int) -> Any:
-        if not (stack := _down_to_hooks(envs.env(row))) or envs.trails[row].seed == UNSEEDED:
+        if not (stack := down_to_hooks(envs.env(row))) or envs.trails[row].seed == UNSEEDED:
             return None
         if (state := state_of(stack[-1])) is None:
             return None
@@ -61,7 +61,7 @@ class Hooks:
 
     @staticmethod
     def load(envs: Singles, row: int, saved: Any) -> None:
-        if not (stack := _down_to_hooks(envs.env(row))):
+        if not (stack := down_to_hooks(envs.env(row))):
             raise Unfaithful("the env has no get_state() and set_state()")
         if saved is None:
             raise Unfaithful("get_state() must give numbers, arrays, and containers or objects of those")
@@ -82,7 +82,7 @@ def _has_hooks(env: Any) -> bool:
     return accepts(getattr(env, "get_state", None), 0) and accepts(getattr(env, "set_state", None), 1)
 
 
-def _down_to_hooks(env: Any) -> list[Any]:
+def down_to_hooks(env: Any) -> list[Any]:
     stack = layers(env)
     return stack[: next((i for i, layer in enumerate(stack) if _has_hooks(layer)), -1) + 1]
 
@@ -142,7 +142,7 @@ DURABLE: list[Way] = [Hooks, Replay]
 def probe(envs: Singles, way: Way) -> str | None:
     """Why this way is not faithful, or `None` if the same actions gave the same future. Uses up row 0."""
     original, space = envs.env(0), copy.deepcopy(envs.action_space)
-    if way is Hooks and not _down_to_hooks(original):
+    if way is Hooks and not down_to_hooks(original):
         return "the env has no get_state() and set_state()"
     space.seed(0)
     actions = [space.sample() for _ in range(2 * PROBE_STEPS)]

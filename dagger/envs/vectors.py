@@ -33,6 +33,13 @@ class _Vector(Envs):
     def info(self, row: int) -> dict[str, Any]:
         return row_of(self.infos, row)
 
+    def positions(self) -> Array:
+        places = np.asarray(self.infos.get("position"))
+        return places[:, :2].astype(float) if places.ndim == 2 and places.shape[1] > 1 else super().positions()
+
+    def _scratch(self) -> dict[str, Any]:
+        return {"infos": self.infos}
+
     def present(self, obs: Obs, info: dict[str, Any], batch: bool) -> None:
         self.obs, self.infos = obs, info
 
@@ -127,6 +134,14 @@ class Autoresetting(_Vector):
         self._coming: tuple[Obs, dict[str, Any]] | None = None  # held back while last observations show
         self._seed = 0
         self._trail: list[Array] | None = None
+
+    def _scratch(self) -> dict[str, Any]:
+        return super()._scratch() | {
+            "_fresh": self._fresh,
+            "_ended": self._ended,
+            "_coming": self._coming,
+            "_trail": None,
+        }
 
     def startable(self, idle: Array) -> Array:
         return idle if idle.all() and not self._fresh.any() else idle & self._fresh

@@ -39,6 +39,9 @@ class Driver:
         for memory, state in zip(self._memories, saved, strict=True):
             memory.load(state)
 
+    def mark(self) -> list[Callable[[], None]]:
+        return [memory.mark() for memory in self._memories]
+
 
 class Predictor(Driver):
     """Anything with `predict`. One that returns a state has it carried from step to step."""
@@ -90,3 +93,6 @@ class Predictor(Driver):
     def load(self, saved: list[Any]) -> None:
         super().load(saved[:-1])
         self._starting = saved[-1]
+
+    def mark(self) -> list[Callable[[], None]]:
+        return [*super().mark(), partial(setattr, self, "_starting", self._starting)]

@@ -7,19 +7,31 @@ import numpy as np
 from dagger import spaces
 from dagger.envs.base import Envs
 from dagger.spaces import Array, Obs
-from dagger.steps import NOBODY, Answer
+from dagger.steps import NOBODY, Answer, Learner
 
 
 class Expert:
     """An expert that always abstains. It stands in wherever none may help."""
 
     judges = False  # it decides for itself when to take over
+    seconds_to_choose = 0.0  # that it spends on looking ahead, for each step
 
     def __init__(self, envs: Envs) -> None:
         self.envs = envs
         nobody = np.full(envs.size, NOBODY, np.int8)
         self._silence = Answer(spaces.blank(envs.action_space, envs.size), np.zeros(envs.size, bool), nobody)
         self.held: dict[str, Any] = {}  # what `in_hand` gave before the run was stopped
+
+    def meet(self, learner: Learner) -> None:
+        """The round's learner."""
+
+    def advantage(self, obs: Obs) -> Array:
+        """How much better the learner would score from here. One that cannot tell takes it to be behind."""
+        return np.full(self.envs.size, -np.inf)
+
+    def notes(self, live: Array) -> dict[str, Array]:
+        """Its own columns in the dataset, for the step that these rows have just taken."""
+        return {}
 
     def reset(self, rows: Array) -> None:
         """These rows' episodes have just begun."""

@@ -19,9 +19,11 @@ from dagger.naming import descends, find, name_of
 class Form:
     """Made in the main process, and sent to workers as it is."""
 
-    def __init__(self, expert: Any, kwargs: dict[str, Any]) -> None:
+    def __init__(self, expert: Any, kwargs: dict[str, Any] | list[Any]) -> None:
         if isinstance(expert, list | tuple):
-            raise DaggerError("expert is a list, but this version takes one expert.")
+            raise DaggerError(f"One expert is needed here, not a panel. Name one of {', '.join(map(name_of, expert))}.")
+        if isinstance(kwargs, list):
+            raise DaggerError("expert_kwargs is a list, which is for a panel. Give one expert's as one table.")
         self.name, self.kwargs, self._method = name_of(expert), kwargs, None
         is_file = isinstance(expert, os.PathLike) or (isinstance(expert, str) and expert.lower().endswith(".zip"))
         self.origin = origin = expert if is_file else find(expert, "expert")

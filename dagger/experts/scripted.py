@@ -1,5 +1,6 @@
 """Calls the user's expert for just the rows that are asked, and checks what it says."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -159,6 +160,24 @@ class Scripted(Expert):
     @property
     def remembers(self) -> bool:
         return any(state for driver in self._drivers for state in driver.save())
+
+    def mark(self, rows: Array) -> Callable[[], None]:
+        """A way back to what it now remembers of these rows."""
+        try:
+            recalls = [
+                recall for row in ([0] if self._whole else rows.tolist()) for recall in self._drivers[row].mark()
+            ]
+        except memory.Unfaithful as error:
+            raise DaggerError(
+                f"Looking ahead must put the memory of {self.name} back, but {error}. Make that in __init__, or pass "
+                "selector='value', which does not look ahead."
+            ) from None
+
+        def recall() -> None:
+            for one in recalls:
+                one()
+
+        return recall
 
     def save(self) -> list[Any]:
         return [driver.save() for driver in self._drivers]

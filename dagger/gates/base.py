@@ -1,6 +1,6 @@
 """The gate that never asks, which every other gate builds on."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,8 @@ class Gate:
     needs_outcomes = False
     needs_frames = False  # of steps with no label
     lets_abstain = False  # an expert's `None` leaves the wheel to the learner, and is no mistake
+    may_run_dry = False  # a round that finds few labels, or none, is its aim
+    steps_per_label = 100  # at which a round ends though it has asked too seldom
     rate = 1.0  # the least share of steps that it expects to ask on
     sparing = False  # it learns from few, well-spread labels, so that rounds are smaller by default
 
@@ -60,6 +62,9 @@ class Gate:
 
     def meet(self, hz: float, judges: bool) -> None:
         """The env's steps a second, and whether the expert decides for itself when to take over."""
+
+    def consult(self, advantage: Callable[[Obs], Array]) -> None:
+        """The expert's way to tell how far the learner is ahead of it."""
 
     def save(self) -> dict[str, Any]:
         return memory.attributes(self)

@@ -22,7 +22,8 @@ class HG(Measuring):
     For an expert that answers whatever the learner does, the gate takes over where the two differ most.
     """
 
-    needs_policy, lets_abstain, sparing, rate = False, True, True, 0.02
+    lets_abstain = may_run_dry = sparing = True
+    needs_policy, rate = False, 0.02
 
     def __init__(self, onset: float = ONSET) -> None:
         super().__init__()

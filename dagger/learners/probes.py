@@ -1,4 +1,4 @@
-"""Small networks that read what a policy reads: classifiers of danger, and an autoencoder.
+"""Small networks that read what a policy reads: classifiers of danger, critics of teachers, and an autoencoder.
 
 A probe is a dict of arrays, so that it is saved as any other state is.
 """
@@ -28,7 +28,20 @@ def classifier(inputs: Array, targets: Array, rng: np.random.Generator) -> Probe
 
 def odds(probe: Probe, inputs: Array) -> Array:
     """As logarithms, which still rank chances that would round to 0 or 1."""
-    return _run(probe, _scaled(probe, inputs))[:, 0]
+    return values(probe, inputs)[:, 0]
+
+
+def critic(inputs: Array, teachers: Array, scores: Array, count: int, rng: np.random.Generator) -> Probe:
+    """Of what each of `count` teachers would score, from rows that each show one. `values` runs it."""
+
+    def loss(outputs: Any, wanted: Any) -> Any:
+        return (outputs.gather(1, wanted[:, :1].long()) - wanted[:, 1:]).square().mean()
+
+    return _fit(inputs, np.stack([teachers, scores], 1), [WIDTH, WIDTH, count], loss, rng)
+
+
+def values(probe: Probe, inputs: Array) -> Array:
+    return _run(probe, _scaled(probe, inputs))
 
 
 def autoencoder(inputs: Array, rng: np.random.Generator) -> Probe:

@@ -13,7 +13,7 @@ from dagger.envs.base import Envs
 from dagger.envs.singles import Singles
 from dagger.envs.source import Source
 from dagger.errors import DaggerError, Tolerance, log
-from dagger.experts.scripted import Scripted
+from dagger.experts.panel import seated
 from dagger.learners.policy import Blank
 from dagger.live.console import Console
 from dagger.live.course import Course
@@ -84,7 +84,8 @@ def sit(wish: Driving, console_for: Callable[[Envs], Console], clock: Clock | No
 
 def _rollout(job: Job, envs: Envs, console: Console, tolerance: Tolerance) -> Rollout:
     config, gate = job.config, gate_for(job.config)
-    expert = Scripted(job.form, envs, tolerance, checks=False, may_abstain=True) if job.form else Person(envs, console)
+    how = {"checks": False, "may_abstain": True}
+    expert = seated(job.form, envs, config, tolerance, 0, **how) if job.form else Person(envs, console)
     gate.seat(1, envs.action_space, rng := np.random.default_rng([config.seed, seeds.GATE]))
     gate.meet(envs.hz, expert.judges)
     gate.start(0, rng)
@@ -99,7 +100,7 @@ def _plan(config: Config, source: Source, facts: defaults.Facts, hz: float, path
     usual = 100 if source.is_batched else None if source.known_package else 0
     if config.eval_episodes and source.is_instance:
         raise DaggerError("Validation runs beside the driving, on an env of its own. Pass an id or a factory.")
-    plan = defaults.plan(config, source, facts._replace(sparing=True, abstains=True))
+    plan = defaults.plan(config, source, facts._replace(sparing=True, may_run_dry=True))
     return plan._replace(
         labels_per_round=config.labels_per_round or labels,
         anticipate=anticipate if config.anticipate is None else config.anticipate,

@@ -18,7 +18,6 @@ BLEND = 2.5  # m nearer that makes one car count e times as much as another
 OVERTAKING = 8.0  # m/s that it expects to gain on a moving car
 STANDOFF = 7.0  # m left behind a car that it waits for: room to pull out, as it has no reverse
 CREEP = 3.0  # m/s at which it closes on a car while pulling out
-SPEED_PER_CLEARANCE = 14.0  # m/s faster past a car for each metre between them
 PEDAL_GAIN = 1.0  # m/s² for each m/s of error; higher makes the pedal jumpy, and hard to learn
 LEAD = 0.5  # s by which it brakes early for a car, since so soft a pedal lags
 
@@ -29,6 +28,7 @@ class Style(NamedTuple):
     braking: float = 4.0  # m/s² planned for
     clearance: float = 1.4  # m beside a car that it passes, where the road has room
     lookahead: float = 0.55  # s over which it corrects its line
+    passing: float = 14.0  # m/s faster past a car for each metre between them
 
 
 class PID(Scripted):
@@ -58,7 +58,7 @@ def act(car: Record, others: Array, road: Array, style: Style) -> tuple[float, f
         gap = ahead_by(road, car.station, other.station)
         if -BEHIND < gap < RANGE:
             side = passing_side(car, other, gap, half_width)
-            speed = min(speed, _speed_behind(car, other, gap, side, line, style.braking))
+            speed = min(speed, _speed_behind(car, other, gap, side, line, style))
     return steer_to(car, road, line, style.lookahead), pedal_to(car, speed, PEDAL_GAIN)
 
 
@@ -82,15 +82,15 @@ def _line(car: Record, others: Array, road: Array, clearance: float) -> float:
 
 
 @kernel
-def _speed_behind(car: Record, other: Record, gap: float, side: float, line: float, braking: float) -> float:
+def _speed_behind(car: Record, other: Record, gap: float, side: float, line: float, style: Style) -> float:
     """The speed from which it can still wait behind `other`, raised as it gets clear of it."""
     standoff = STANDOFF - 0.7 * other.speed  # a moving car makes room by itself
     room = gap - LENGTH - standoff - LEAD * (car.speed - other.speed)
     # The braking curve, with a straight foot: a square root is infinitely steep at 0.
-    closing = math.sqrt(2 * braking * max(room, 0.0) + 4.0) - 2.0 + clip(room, -1.0, 0.0)
+    closing = math.sqrt(2 * style.braking * max(room, 0.0) + 4.0) - 2.0 + clip(room, -1.0, 0.0)
     planned = side * (line - other.offset) - WIDTH  # m between the two, once it is on its line
     present = side * (car.offset + 0.3 * car.speed * car.drift - other.offset) - WIDTH
     pulling_out = clip(5.0 * (planned - 0.2), -1.0, CREEP)  # m/s, only if its line leads past
-    clear = SPEED_PER_CLEARANCE * max(min(planned, present) - 0.2, 0.0)
+    clear = style.passing * max(min(planned, present) - 0.2, 0.0)
     alongside = 3.0 * max(LENGTH / 2 - gap, 0.0)  # braking no longer helps
     return float(other.speed + max(closing, pulling_out) + clear + alongside)

@@ -1,0 +1,111 @@
+"""Before round 0 the teachers drive in turns, so that a selector can learn their worth with no snapshot."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dagger import seeds
+from dagger.config import Config, Task
+from dagger.data.dataset import Dataset
+from dagger.defaults import Facts, Plan
+from dagger.envs.outcomes import FAILURE
+from dagger.errors import DaggerError, blame, log
+from dagger.experts.lineup import Lineup, timing
+from dagger.learners.policy import Policy
+from dagger.progress import Progress
+from dagger.run import ABOUT, AUDITIONS, Run
+from dagger.scoring import RUIN, Score, Stretches
+from dagger.spaces import Array
+
+ROUNDS = 3  # whose worth of steps each teacher drives
+TURN = 4  # horizons
+SLOW = 20 * 60  # s of looking ahead, past which a run does without it by default
+
+
+class Auditions(NamedTuple):
+    """A stretch of one horizon begins at each of `rows`."""
+
+    dataset: Dataset
+    policy: Policy  # cloned from all teachers; its features serve any kind of observation
+    rows: Array
+    teacher: Array
+    score: Array
+    turn: Array  # stretches of one turn overlap, and are no independent evidence
+
+
+def replace_looking_ahead(config: Config, path: Path, facts: Facts, plan: Plan) -> bool:
+    """Whether the default selector is to be `value`, since the env is too slow. A run keeps its first answer."""
+    if not facts.seconds_to_choose:
+        return False
+    if (path / ABOUT).exists() and config.selector is None:
+        return bool(Run(path).settings["selector"] == "value")
+    if (seconds := facts.seconds_to_choose * plan.rounds * plan.labels_per_round) <= SLOW:
+        return False
+    mend = "Pass selector='value' to do without."
+    if config.selector is None:
+        mend = "So teachers are chosen by their estimated values. Pass selector='lookahead' to wait for it."
+    log.warning("Looking ahead on this env takes %.0f minutes or more. %s", seconds / 60, mend)
+    return config.selector is None
+
+
+def hold(
+    lineup: Lineup, config: Config, run: Run, facts: Facts, plan: Plan, progress: Progress, train: Callable[..., Run]
+) -> None:
+    """They are a run of their own, inside the run's folder, so they resume as any other does."""
+    (horizon, _), score = timing(config, facts.hz), Score(config.score)
+    if "infos" in score.wants:
+        raise DaggerError(f"{lineup.selector_name} scores recorded steps, so score cannot be given infos.")
+    steps = config.auditions or ROUNDS * plan.labels_per_round
+    progress.say(f"Auditions: each of {len(lineup.names)} teachers drives about {steps:,} steps")
+    progress.stage("auditions")
+    shared = {name: getattr(config, name) for name in (*Task.model_fields, "learner", "workers", "timeout", "device")}
+    own = {
+        "expert": config.teacher,
+        "num_envs": config.num_envs or (None if facts.batched else 1),  # so that episodes get to their ends
+        "method": "bc",
+        "selector": "random",
+        "interval": TURN * horizon,
+        "rounds": 1,
+        "labels_per_round": steps * len(lineup.names),
+        "eval_episodes": 0,
+        "progress": False,
+        "out": run.path / AUDITIONS / str(run.about["edition"]),
+    }
+    held = _scored(train(**shared | own), horizon, score)
+    lineup.selector.rng = np.random.default_rng([config.seed, seeds.STUDY])
+    try:
+        lineup.selector.study(held)
+    except Exception as error:
+        blame(error, lineup.selector_name)
+        raise
+
+
+def _scored(run: Run, horizon: int, score: Score) -> Auditions:
+    """Each step's stretch runs on through a change of teacher: leaving those out would keep only such as crashed."""
+    dataset, episodes = run.dataset, run.dataset.episodes
+    order = np.argsort(dataset["episode"], kind="stable")
+    episode, reward, teacher, terminated = (
+        dataset[name][order] for name in ("episode", "reward", "teacher", "terminated")
+    )
+    last = episode.searchsorted(episode, "right") - 1
+    left = last - np.arange(len(order)) + 1
+    failed = episodes["outcome"][episodes["episode"].searchsorted(episode)] == FAILURE
+    ended = failed | terminated[last]
+    if not ended.all():  # a stretch that time cuts short says little
+        horizon = max(min(horizon, int(np.median(left[~ended]))), 1)
+    starts = np.flatnonzero((teacher >= 0) & (ended | (left >= horizon)))
+    steps = np.minimum(left[starts], horizon)
+    windows = np.lib.stride_tricks.sliding_window_view(np.append(reward, np.zeros(horizon)), horizon)
+    rewards = windows[starts] * (np.arange(horizon) < steps[:, None])
+    actions = dataset["action"]
+
+    def details(name: str, i: int) -> Any:
+        rows = order[starts[i] : starts[i] + steps[i]]
+        return dataset.observations(rows) if name == "obs" else actions[rows]
+
+    cost = RUIN * (float(abs(rewards).sum(1).mean()) or 1.0)  # a regression can take no cost that dwarfs the rest
+    scores = score(Stretches(rewards, steps, failed[starts] & (left[starts] <= horizon), details), cost)
+    turn = np.cumsum((np.diff(episode, prepend=-1) != 0) | (np.diff(teacher, prepend=-1) != 0))
+    return Auditions(dataset, run.policy, order[starts], teacher[starts], scores, turn[starts])
