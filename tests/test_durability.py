@@ -350,3 +350,14 @@ def test_a_run_of_format_2_opens_whole_and_goes_on(out):
     run = train(out, method="lazy", rounds=3, **settings)
     assert (run.history[:2], run.history[2]["labels"]) == (stored.history, 60)
     assert np.array_equal(run.dataset["label"][: len(labels)], labels)
+
+
+def test_a_run_of_format_3_opens_whole_and_goes_on(out):
+    shutil.copytree(Path(__file__).with_name("format-3"), out)
+    stored = dagger.load(out)
+    labels, log = stored.dataset["label"], stored.dataset.log
+    assert (stored.about["dagger_format"], stored.teachers, log[0]["event"]) == (3, ["heuristic"], "rewind")
+    settings = TASKS["box2d"] | {"labels_per_round": 20, "size": 8, "steps": 20, "num_envs": 2, "eval_episodes": 1}
+    run = train(out, method="rewind", rounds=3, **settings)
+    assert (run.history[:2], run.history[2]["labels"]) == (stored.history, 60)
+    assert np.array_equal(run.dataset["label"][: len(labels)], labels) and run.dataset.log[: len(log)] == log

@@ -1,6 +1,7 @@
 import car_racing
 import highway
 import own_env
+import own_selector
 import pytest
 import sb3_expert
 
@@ -12,6 +13,11 @@ SMALL = {"rounds": 2, "labels_per_round": 40, "eval_episodes": 0, "steps": 5, "p
 def test_own_env_is_learned_from_all_three_keys():
     run = own_env.main(episodes=1, rounds=3, progress=False, eval_episodes=0)
     assert dagger.evaluate(run.policy, own_env.LaneEnv).success_rate >= 0.9
+
+
+def test_own_selector_gives_each_teacher_its_situations():
+    data = own_selector.main(episodes=1, **SMALL | {"labels_per_round": 4000}).dataset
+    assert set(data["teacher"]) == {0, 1, 2}
 
 
 def test_car_racing_runs(capsys):

@@ -53,7 +53,7 @@ def alarmed_by_the_feature():
     return probes.classifier(evidence(given), given.features[:, 0], np.random.default_rng(0))
 
 
-@pytest.mark.parametrize("name", [name for name in EVERY if name not in ("hg", "rewind")])  # not all of theirs are kept
+@pytest.mark.parametrize("name", sorted(EVERY.keys() - {"hg", "rewind", "oil"}))  # not all of theirs are kept
 @pytest.mark.parametrize("num_envs", [1, 7])
 def test_the_expert_is_called_for_exactly_the_counted_queries(out, name, num_envs):
     calls = []

@@ -113,7 +113,7 @@ def gate_with(**hooks):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"gate": len}, "must be a class with an ask method"),
+        ({"gate": len}, "must be a class with the method ask"),
         ({"gate": Lane}, "must be a class with an ask"),
         ({"gate": dagger.Gate}, "must be a class with an ask"),
         ({"gate": "doubt"}, "Pass method='doubt'"),

@@ -116,7 +116,7 @@ def contents(run):
 
 def differences(one, other):
     one, other = contents(one), contents(other)
-    return [name for name in one if one[name] != other[name]]
+    return [name for name in one if repr(one[name]) != repr(other[name])]  # or NaN would differ from itself
 
 
 def episodes_of(run, column):
