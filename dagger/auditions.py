@@ -1,7 +1,7 @@
 """Before round 0 the teachers drive in turns, so that a selector can learn their worth with no snapshot."""
 
 from collections.abc import Callable
-from pathlib import Path
+from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,17 +11,19 @@ from dagger.config import Config, Task
 from dagger.data.dataset import Dataset
 from dagger.defaults import Facts, Plan
 from dagger.envs.outcomes import FAILURE
-from dagger.errors import DaggerError, blame, log
+from dagger.errors import DaggerError, blame
 from dagger.experts.lineup import Lineup, timing
 from dagger.learners.policy import Policy
+from dagger.memory import Memory, Unfaithful
+from dagger.methods import gate_for
 from dagger.progress import Progress
-from dagger.run import ABOUT, AUDITIONS, Run
+from dagger.run import AUDITIONS, Run
 from dagger.scoring import RUIN, Score, Stretches
+from dagger.selectors import Selector
 from dagger.spaces import Array
 
 ROUNDS = 3  # whose worth of steps each teacher drives
 TURN = 4  # horizons
-SLOW = 20 * 60  # s of looking ahead, past which a run does without it by default
 
 
 class Auditions(NamedTuple):
@@ -35,19 +37,16 @@ class Auditions(NamedTuple):
     turn: Array  # stretches of one turn overlap, and are no independent evidence
 
 
-def replace_looking_ahead(config: Config, path: Path, facts: Facts, plan: Plan) -> bool:
-    """Whether the default selector is to be `value`, since the env is too slow. A run keeps its first answer."""
-    if not facts.seconds_to_choose:
-        return False
-    if (path / ABOUT).exists() and config.selector is None:
-        return bool(Run(path).settings["selector"] == "value")
-    if (seconds := facts.seconds_to_choose * plan.rounds * plan.labels_per_round) <= SLOW:
-        return False
-    mend = "Pass selector='value' to do without."
-    if config.selector is None:
-        mend = "So teachers are chosen by their estimated values. Pass selector='lookahead' to wait for it."
-    log.warning("Looking ahead on this env takes %.0f minutes or more. %s", seconds / 60, mend)
-    return config.selector is None
+class Turns(Selector):
+    """Shuffled, so that none always gets the same part of an episode."""
+
+    def __init__(self) -> None:
+        self.waiting: list[int] = []
+
+    def choose(self, rows: Array) -> list[int]:
+        while len(self.waiting) < len(rows):
+            self.waiting += self.rng.permutation(len(self.teachers)).tolist()
+        return [self.waiting.pop(0) for _ in rows]
 
 
 def hold(
@@ -64,16 +63,21 @@ def hold(
     own = {
         "expert": config.teacher,
         "num_envs": config.num_envs or (None if facts.batched else 1),  # so that episodes get to their ends
-        "method": "bc",
-        "selector": "random",
-        "interval": TURN * horizon,
+        "method": "hg" if gate_for(config).lets_abstain else "bc",
+        "selector": Turns,
+        "interval": min(TURN * horizon, steps),
+        "keep_frames": True,
         "rounds": 1,
         "labels_per_round": steps * len(lineup.names),
         "eval_episodes": 0,
         "progress": False,
         "out": run.path / AUDITIONS / str(run.about["edition"]),
     }
-    held = _scored(train(**shared | own), horizon, score)
+    with ExitStack() as undo:  # a resumed run holds none, and must meet the same teachers
+        for form in lineup.forms:
+            with suppress(Unfaithful):
+                undo.callback(Memory(form.instance, None).mark())
+        held = _scored(train(**shared | own), horizon, score)
     lineup.selector.rng = np.random.default_rng([config.seed, seeds.STUDY])
     try:
         lineup.selector.study(held)

@@ -1,6 +1,7 @@
 """The settings that follow from the env, so that `env` and `expert` are all that a user must give."""
 
 import math
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +13,13 @@ from dagger.envs.base import Envs
 from dagger.envs.source import Source
 from dagger.envs.vectors import Masked
 from dagger.episodes import Limits, step_limit
+from dagger.errors import log
 from dagger.experts.forms import Form
 from dagger.experts.lineup import Lineup
 from dagger.gates import Gate
 from dagger.learners.policy import VECTORS_ONLY
 from dagger.methods import METHODS
+from dagger.run import ABOUT, Run
 from dagger.spaces import Space
 
 BATCHED_LABELS = 16_000  # a round, where labels come a batch at a time
@@ -26,6 +29,7 @@ LARGE_FRAME = 8192  # bytes, above which a gate that skips steps does not store 
 LEAST_PATIENCE = 100  # steps
 HAND = 0.15  # s over which a driver's labels are averaged for fitting
 LASSO = 0.1  # with few labels, or many teachers', a vector's idle numbers would be learned by heart
+SLOW = 20 * 60  # s of looking ahead, past which a run does without it by default
 ROUND_SECONDS = {"bc": 30.0, "hg": 2.0, "rewind": 9.0}  # of a driver's labels that close a round
 
 
@@ -92,7 +96,9 @@ def separate_envs(space: Space, source: Source, form: Form | Lineup | None) -> i
 
 def batched_envs(config: Config, gate: Gate) -> int:
     """As many as still get some way along their episodes in each round."""
-    usual, each = (SPARING_BATCHED_LABELS, 30) if gate.sparing else (BATCHED_LABELS, 125 if gate.may_run_dry else 250)
+    usual, each = (
+        (SPARING_BATCHED_LABELS, 30) if gate.sparing else (BATCHED_LABELS, 125 if METHODS[config.method].panel else 250)
+    )
     return int(np.clip((config.labels_per_round or usual) // (each * config.workers), 4, WIDEST))
 
 
@@ -130,7 +136,7 @@ def plan(config: Config, source: Source, facts: Facts) -> Plan:
         leaf.of(spaces.blank(facts.observation_space, 1)).nbytes for leaf in spaces.images(facts.observation_space)
     )
     thorough = min(labels * (1 if images else 2), 500) * facts.sparing  # costly labels are worth a longer fit
-    hurried = facts.batched and not facts.seconds_to_choose  # steps cost nothing, so the learner sets the pace
+    hurried = facts.batched and not method.panel  # with no looking ahead, the learner sets the pace
     chosen: dict[str, Any] = {
         "rounds": 20 if facts.sparing else 10,
         "labels_per_round": labels,
@@ -150,6 +156,21 @@ def plan(config: Config, source: Source, facts: Facts) -> Plan:
     }
     given = {name: value for name in Plan._fields if (value := getattr(config, name)) is not None}
     return Plan(**{**chosen, **method.learner, **inherited, **given})
+
+
+def replace_looking_ahead(config: Config, path: Path, facts: Facts, plan: Plan) -> bool:
+    """Whether the default selector is to be `value`, since the env is too slow. A run keeps its first answer."""
+    if not facts.seconds_to_choose:
+        return False
+    if (path / ABOUT).exists() and config.selector is None:
+        return bool(Run(path).settings["selector"] == "value")
+    if (seconds := facts.seconds_to_choose * plan.rounds * plan.labels_per_round) <= SLOW:
+        return False
+    mend = "Pass selector='value' to do without."
+    if config.selector is None:
+        mend = "So teachers are chosen by their estimated values. Pass selector='lookahead' to wait for it."
+    log.warning("Looking ahead on this env takes %.0f minutes or more. %s", seconds / 60, mend)
+    return config.selector is None
 
 
 def training_limits(config: Config, source: Source, facts: Facts, dataset: Dataset, round: int) -> Limits:

@@ -120,7 +120,10 @@ class Episodes:
 
     def advance(self, live: Array, choice: Choice) -> tuple[Result, dict[int, Episode]]:
         """Take a step. Returns its result, with our own truncations, and the episodes that it ended, by row."""
-        return self._count(live, self.envs.step(choice.action, live))
+        return self._count(live, self._step(live, choice))
+
+    def _step(self, live: Array, choice: Choice) -> Result:
+        return self.envs.write_off() if self.envs.lost else self.envs.step(choice.action, live)
 
     def _count(self, live: Array, result: Result) -> tuple[Result, dict[int, Episode]]:
         running, number, seed, steps, total_reward, idle, failed = self.rows

@@ -15,7 +15,7 @@ from dagger.config import Trial
 from dagger.envs.outcomes import CUT_OFF, SUCCESS, UNKNOWN
 from dagger.episodes import Episode
 from dagger.errors import DaggerError
-from dagger.experts.lineup import Lineup, form_for
+from dagger.experts.lineup import Lineup, form_for, refuse_choosing
 from dagger.gates import Gate
 from dagger.gates.beta import cloning
 from dagger.guarded import Guarded
@@ -90,6 +90,8 @@ def evaluate(policy: Any, env: Any = None, **settings: Any) -> Evaluation:
     given = {name: value for name, value in (settings | {"env": env}).items() if value is not None}
     run = policy.run if isinstance(policy, Guarded) else policy
     trial = Trial.of(**(trials.on_own_env(run, given) if isinstance(run, Run) else given))
+    if isinstance(policy, Guarded | Run | Policy):
+        refuse_choosing(trial)
     if isinstance(policy, Guarded):
         return _both_ways(trial, policy)
     if isinstance(policy, Run | Policy):

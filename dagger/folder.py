@@ -142,6 +142,9 @@ def _changes(run: Run, about: dict[str, Any]) -> tuple[list[str], list[str]]:
     fatal = [changes[name] for name in earlier.SHAPE if name in changes]
     if bool(METHODS[old["method"]].shares) != bool(METHODS[new["method"]].shares):
         fatal.append(f"{changes['method']}, and only one of them keeps a mixture of policies")
+    was, teachers = (one if isinstance(one := settings["expert"], list) else [one] for settings in (old, new))
+    if len(was + teachers) > 2 and teachers[: len(was)] != was:
+        fatal.append(f"{changes['expert']}, and labels name teachers by their places (policy= starts a run from it)")
     for kind in ("observation_space", "action_space"):
         before, now = getattr(run, kind), spaces.from_json(about[kind])
         if spaces.layout(before) != spaces.layout(now):

@@ -78,7 +78,8 @@ class LookAhead:
         if driver == LEARNER:
             rollout = Rollout(episodes, self.learner, Gate(), self._nobody)
         else:
-            rollout = Rollout(episodes, self._blank, self._asking, self._teachers[driver])
+            teacher = self._teachers[driver]
+            rollout = Rollout(episodes, self.learner if teacher.may_abstain else self._blank, self._asking, teacher)
         rewards, failed = np.zeros((self._horizon, envs.size)), np.zeros(envs.size, bool)
         ticks, infos = list[Tick](), list[dict[int, Any]]()
         for step in range(self._horizon):

@@ -68,7 +68,7 @@ def _set_up(job: Job, path: Path, progress: Progress, opened: ExitStack) -> "Rou
 
     crew, facts = hire(job)
     plan = defaults.plan(job.config, job.source, facts)
-    if auditions.replace_looking_ahead(job.config, path, facts, plan):
+    if defaults.replace_looking_ahead(job.config, path, facts, plan):
         job = job_for(job.config.model_copy(update={"selector": "value"}))
     run = folder.settle(path, job, facts, plan)
     if isinstance(job.form, Lineup) and job.form.studies and len(run.history) < plan.rounds:

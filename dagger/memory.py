@@ -86,8 +86,7 @@ class Memory:
         self._first = attributes(owner, env, self._own)
         # An instance may come to a resumed run with its random streams already drawn from.
         self._changed = {name for name, state in self._first.items() if _holds(state, "generator", "random")}
-        # A part of the env is another object once the env has been brought back.
-        self._changed |= {name for name, state in self._first.items() if "'env', 'path': ['" in repr(state)}
+        self._of_env = {name: state for name, state in self._first.items() if "'env', 'path': ['" in repr(state)}
 
     def save(self) -> dict[str, Any]:
         now = attributes(self._owner, self._env, self._own)
@@ -110,7 +109,9 @@ class Memory:
         odd = self._copied({name: getattr(self._owner, name) for name in saved if _is_missing(saved[name])})
 
         def recall() -> None:
-            self.load({name: state for name, state in saved.items() if name not in odd})
+            # A part of the env is another object once the env has been brought back.
+            self.load({name: state for name, state in (self._of_env | saved).items() if name not in odd})
+            self._changed = set(saved)
             for name, value in self._copied(odd).items():
                 object.__setattr__(self._owner, name, value)
 

@@ -26,7 +26,7 @@ def teachers(run: Run) -> Figure:
     colours = np.array([*map(palette, range(len(names))), _UNCHOSEN])  # the last is for -1
     figure = Figure((10, 6.5), layout="constrained")
     above, below = map(figure.add_subfigure, figure.add_gridspec(2, height_ratios=(3, 2)))  # type: ignore[call-overload]
-    chosen, position, episodes = dataset["chosen"], dataset["position"], _latest_long(dataset)
+    chosen, position, episodes = dataset["chosen"], dataset["xy"], _latest_long(dataset)
     if np.isfinite(position).any():
         above.suptitle("The chosen teacher along the road, from ● to ■")
         for i, (number, rows) in enumerate(episodes[:MAPS], 1):

@@ -88,7 +88,7 @@ class Rewinds(Episodes):
     def advance(self, live: Array, choice: Choice) -> tuple[Result, dict[int, Episode]]:
         rows = (live & (self.cue < 0)).nonzero()[0]
         self._past.add(rows, self.rows.steps[rows], choice.action[rows])
-        result = own = self.envs.step(choice.action, live)
+        result = own = self._step(live, choice)
         if (in_case := live & (self.cue >= 0)).any():
             self.owed, self.given = self.owed - (choice.labelled & in_case), self.given + choice.labelled
             untaken = self.rows.steps - self.cue - self.given > (TRIES + 1) * self._lead

@@ -13,7 +13,6 @@ from dagger.data.journal import Journal, Place
 from dagger.data.parts import PartWriter
 from dagger.data.recorder import Recorder
 from dagger.envs.base import Envs
-from dagger.envs.excursions import Lost
 from dagger.envs.outcomes import Judge
 from dagger.envs.source import Source
 from dagger.envs.vectors import Masked
@@ -142,12 +141,7 @@ class Worker:
                 self._journal.commit(checkpoint.take(rollout, order.round))
             while labels > 0 and steps > 0:
                 dropped = self.episodes.dropped
-                try:
-                    tick, logged = rollout.step(labels), len(self.episodes.log)
-                except Lost:
-                    self.episodes.abandon()
-                    self._journal.commit(checkpoint.take(rollout, order.round))
-                    continue
+                tick, logged = rollout.step(labels), len(self.episodes.log)
                 if self._journal.add(tick, labels):
                     self._journal.commit(checkpoint.take(rollout, order.round))
                 labels -= (gained := int(np.count_nonzero(tick.choice.labelled)) - (self.episodes.dropped - dropped))

@@ -1,5 +1,7 @@
 """Looking ahead never disturbs the real episode."""
 
+import gc
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -78,8 +80,52 @@ class Connected(Lane):
         self.client = Client()
 
 
-def lanes(mode=gym.vector.AutoresetMode.NEXT_STEP):
-    return lambda: gym.vector.SyncVectorEnv([Lane] * 3, autoreset_mode=mode)
+class Relayed(gym.Wrapper):
+    def __init__(self):
+        super().__init__(Forgetful())
+        self.client = Client()
+
+
+class Nested(Lane):
+    def __init__(self):
+        super().__init__()
+        self.inner = Connected()
+
+
+class Thrifty(Forgetful):
+    """It has one info for all steps."""
+
+    def reset(self, **how):
+        obs, self.info = super().reset(**how)[0], {}
+        self.info["x"] = self.x
+        return obs, self.info
+
+    def step(self, action):
+        *result, info = super().step(action)
+        self.info.update(info)
+        return *result, self.info
+
+
+class Geared(Lane):
+    def __init__(self):
+        super().__init__()
+        self.gear = [0.0]
+
+    def step(self, action):
+        self.gear[0] = float(action[0])
+        return super().step(action)
+
+
+class Holder:
+    def __init__(self, env):
+        self.gear = env.gear
+
+    def __call__(self, obs):
+        return centre(obs) / 2 + self.gear[0] / 2
+
+
+def lanes(mode):
+    return lambda: gym.vector.VectorWrapper(gym.vector.SyncVectorEnv([Lane] * 3, autoreset_mode=mode))
 
 
 MEMORIES = [Integrator, Shaky, centre]
@@ -87,8 +133,9 @@ TASKS = {
     "deep copy": (Lane, MEMORIES),
     "wrapper": (lambda: Counted(gym.wrappers.TimeLimit(Lane(), 17)), MEMORIES),
     "hooks": (lambda: Counted(Forgetful()), MEMORIES),
-    "vector": (lanes(), MEMORIES),
-    "same-step vector": (lanes(gym.vector.AutoresetMode.SAME_STEP), MEMORIES),
+    "reused info": (Thrifty, [lambda info: [-info["x"]], centre]),
+    "a part of the env": (Geared, [Holder, centre]),
+    **{mode.name: (lanes(mode), MEMORIES) for mode in gym.vector.AutoresetMode},
     "replay": ("LunarLander-v3", [heuristic, lambda obs: 2]),
     "batched": ("dagger_envs:Drive-v0", ["timid", "reckless"]),
     "built-in, one by one": (lambda: gym.make("dagger_envs:Drive-v0"), ["timid", "reckless"]),
@@ -111,8 +158,14 @@ def test_check_names_the_way_back(env, way):
     assert dagger.check(env, teachers).findings["looking_ahead"] == f"by {way}"
 
 
-def test_a_client_is_never_copied_and_so_never_closed(out):
-    env, closed = Connected(), Client.closed
+def test_holding_a_part_of_the_env_is_no_memory_that_cuts_episodes_off(out):
+    assert set(train(out, Geared, [Holder, centre], horizon=3).dataset.episodes["steps"][:-1]) == {25}
+
+
+@pytest.mark.parametrize("make", [Connected, Relayed, Nested])
+def test_a_client_is_never_copied_and_so_never_closed(out, make):
+    gc.collect()
+    env, closed = make(), Client.closed
     train(out, env, [centre, Integrator], method="oil", rounds=1, horizon=3)
     assert Client.closed == closed
 
@@ -123,8 +176,22 @@ def test_an_env_with_no_way_back_is_refused_and_the_advice_works(out):
     assert train(out, Remote, [centre, Integrator], method="oil", selector="value").history[-1]["labels"] == 120
 
 
-def test_a_crash_while_looking_ahead_costs_only_the_episode(out, monkeypatch):
-    monkeypatch.setenv("TROUBLE", "raise 700")
-    run = train(out, lambda: Trouble(Lane()), [centre, Integrator], horizon=8, interval=1, max_errors=1)
+@pytest.mark.parametrize("step", [500, 505, 520])
+@pytest.mark.parametrize("make", [Lane, Forgetful, Connected])
+def test_a_crash_while_looking_ahead_costs_only_the_episode(out, monkeypatch, make, step):
+    monkeypatch.setenv("TROUBLE", f"raise {step}")
+    settings = {"horizon": 8, "interval": 1, "max_errors": 1}
+    run = train(out, lambda: Trouble(make()), [centre, Integrator], **settings)
     assert (run.history[-1]["labels"], run.history[-1]["errors"]) == (120, 1)
     assert "cut off" in run.dataset.episodes["outcome"][:-1]
+    Trouble.steps = 0
+    assert len(dagger.evaluate([centre, Integrator], lambda: Trouble(make()), episodes=3, **settings).returns) == 2
+
+
+def test_a_fault_of_the_env_is_raised_as_itself(out):
+    class Faulty(Lane):
+        def step(self, action):
+            return 1 / 0
+
+    with pytest.raises(ZeroDivisionError):
+        train(out, Faulty, [centre, centre])

@@ -9,7 +9,7 @@ from gymnasium import spaces
 from toys import Integrator, Lane, Trouble, centre, differences, episodes_of, spy, train
 
 import dagger
-from dagger import DaggerError, auditions, pictures
+from dagger import DaggerError, defaults, pictures
 from dagger.config import Choosing
 from dagger.envs.source import Source
 from dagger.errors import Tolerance
@@ -186,7 +186,7 @@ def test_workers_choose_as_well(out, selector):
 
 def test_an_env_too_slow_for_looking_ahead_gets_the_value_selector_and_keeps_it(out, monkeypatch, caplog):
     with monkeypatch.context() as patch:
-        patch.setattr(auditions, "SLOW", 0)
+        patch.setattr(defaults, "SLOW", 0)
         assert train(out, Sides, [left, right], method="oil").settings["selector"] == "value"
     assert "estimated values" in caplog.text
     assert train(out, Sides, [left, right], method="oil", rounds=3).settings["selector"] == "value"
@@ -198,6 +198,60 @@ def test_a_changed_panel_is_not_resumed(out):
         train(out, Sides, [right, left], selector="random")
     with pytest.raises(DaggerError, match="selector was"):
         train(out, Sides, [left, right], selector="fixed")
+
+
+def test_teachers_can_join_a_run_but_not_change_places(out):
+    train(out, Sides, left)
+    run = train(out, Sides, [left, right], rounds=3, horizon=2, accept_changes=True)
+    assert (run.teachers, set(run.dataset.of_round(2, "teacher"))) == (["left", "right"], {0, 1})
+    for teachers in ([right, left], [left], left):
+        with pytest.raises(DaggerError, match="name teachers by their places"):
+            train(out, Sides, teachers, rounds=4, accept_changes=True)
+
+
+def test_every_teacher_is_heard_however_short_the_auditions(out):
+    train(out, lambda: Lane(1000), [centre] * 3, selector="value", auditions=50)
+    assert np.bincount(dagger.load(out / "auditions/0").dataset["teacher"]).tolist() == [50, 50, 50]
+
+
+class Drifting:
+    def __init__(self):
+        self.calls = 0
+
+    def __call__(self, obs):
+        self.calls += 1
+        return centre(obs) + self.calls / 1000
+
+
+def test_auditions_leave_no_trace_in_a_teacher(out):
+    teacher = Drifting()
+    run = train(out, expert=[teacher], selector="value")
+    assert teacher.calls == run.history[-1]["labels"]
+
+
+@pytest.mark.parametrize("selector", ["lookahead", "value"])
+def test_teachers_may_abstain_where_the_method_lets_them(out, selector):
+    def supervisor(obs):
+        return centre(obs) if abs(obs[0]) > 0.3 else None
+
+    data = train(out, expert=[supervisor, supervisor], method="hg", selector=selector, horizon=3).dataset
+    assert np.array_equal(data["labelled"], abs(data["obs"][:, 0]) > 0.3)
+
+
+class Placed(gym.Wrapper):
+    def __init__(self, position):
+        super().__init__(Lane())
+        self.position = position
+
+    def step(self, action):
+        *result, info = super().step(action)
+        return *result, info | {"position": self.position}
+
+
+@pytest.mark.parametrize("position", [np.float32(1), 1.0, {"x": 1}, "pit", [1, 2, 3]])
+def test_only_a_position_with_two_numbers_is_put_on_the_map(out, position):
+    xy = train(out, lambda: Placed(position), [centre], rounds=1).dataset["xy"]
+    assert np.array_equal(xy[0], [1, 2] if isinstance(position, list) else [np.nan] * 2, equal_nan=True)
 
 
 class Stray(dagger.Selector):

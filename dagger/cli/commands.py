@@ -84,6 +84,6 @@ def evaluate(path: Path | None, given: dict[str, Any]) -> Result:
 def check(file: Path | None, given: dict[str, Any]) -> Result:
     """Try an env and an expert for a few seconds, and say what to fix."""
     settings = flags.over(flags.read(file), given)
-    Config.of(**settings)
+    settings["expert"] = Config.of(**settings).teacher
     report = dagger.check(**{name: value for name, value in settings.items() if name in Task.model_fields})
     return Result(str(report), report.as_dict(), 2 if report.faults else 0)

@@ -31,6 +31,7 @@ class Envs(ABC):
     """`obs` is replaced, never changed, so it can be kept. An ended row shows its last observation."""
 
     obs: Obs
+    lost = False  # it crashed between two steps, and took the episodes under way with it
     can_wait = True  # whether a row can sit a step out
 
     def __init__(self, first: Any, size: int, observation_space: Space, action_space: Space) -> None:
@@ -88,7 +89,7 @@ class Envs(ABC):
     @contextmanager
     def bookmarked(self) -> Iterator[None]:
         """What it knows of its episodes is put back afterwards. The envs themselves are the caller's to put back."""
-        kept = {name: getattr(self, name) for name in ("obs", *self._scratch())}
+        kept = {"obs": self.obs} | {name: _detached(getattr(self, name)) for name in self._scratch()}
         vars(self).update(self._scratch())
         try:
             yield
@@ -98,6 +99,12 @@ class Envs(ABC):
     @abstractmethod
     def _scratch(self) -> dict[str, Any]:
         """The attributes that steps change, with values that they may spoil."""
+
+    def write_off(self) -> Result:
+        """In place of a step, once it is `lost`."""
+        self.lost = False
+        self.forget()
+        return self._nothing()._replace(crashed=tuple(range(self.size)))
 
     def positions(self) -> Array:
         """Each row's last `info["position"]` on a map, or NaN where it has none."""
@@ -136,8 +143,17 @@ class Envs(ABC):
         return Result(np.zeros(self.size), np.zeros(self.size, bool), np.zeros(self.size, bool))
 
 
+def _detached(value: Any) -> Any:
+    """An env may use one info, or one buffer in it, for every step."""
+    if isinstance(value, dict):
+        return {key: _detached(part) for key, part in value.items()}
+    if isinstance(value, list):
+        return list(map(_detached, value))
+    return value.copy() if isinstance(value, np.ndarray) else value
+
+
 def _on_map(position: Any) -> Array:
-    with suppress(TypeError, ValueError):
+    with suppress(TypeError, ValueError, LookupError):
         return np.array(position[:2], float).reshape(2)
     return np.full(2, np.nan)
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any, NamedTuple
 
-import gymnasium as gym
 import numpy as np
 
 from dagger import memory, spaces
@@ -29,8 +28,8 @@ _SCALARS = (type(None), bool, int, float, str, np.generic)
 _BYSTANDERS = ("gymnasium.spaces", "gymnasium.envs.registration", "logging", "_io", "_thread", "threading", "pygame")
 
 
-class Lost(DaggerError):
-    """The env crashed on an excursion, within `max_errors`, and took the episodes under way with it."""
+class Lost(Exception):
+    """The env crashed on an excursion, within `max_errors`."""
 
 
 class Astray(DaggerError):
@@ -84,10 +83,14 @@ def _by_replay(envs: Envs, row: int) -> Iterator[None]:
     env, trail, last = envs.env(row), envs.trails[row], envs.digest(row)
     actions = np.array(trail.actions)
     yield
-    obs, _ = env.reset(seed=trail.seed)
-    for action in actions:
-        obs = env.step(action)[0]
-        envs.alive()
+    try:
+        obs, _ = env.reset(seed=trail.seed)
+        for action in actions:
+            obs = env.step(action)[0]
+            envs.alive()
+    except Exception as error:
+        envs.rebuild(row, error)
+        raise Lost from error
     if spaces.digest(spaces.copy_batch(envs.observation_space, obs)) != last:
         raise Unfaithful("the same seed and actions lead to other observations")
 
@@ -113,6 +116,8 @@ class Excursions(NamedTuple):
             try:
                 return cls(envs, way)._probed()
             except Exception as error:  # a Box2D world, for one, cannot be copied
+                if way == "replay" and hasattr(error, "__notes__"):  # the env's own fault, in a plain step
+                    raise
                 faults.append(f"{way}: {error.args[0] if isinstance(error, Unfaithful | Astray) else repr(error)}")
             finally:
                 envs.forget()
@@ -131,7 +136,7 @@ class Excursions(NamedTuple):
                     stack.enter_context(trip)
                 yield
                 if rebuilds != envs.rebuilds:
-                    raise Lost("The env crashed while looking ahead.")
+                    raise Lost
         except Unfaithful as error:
             raise Astray(error) from None
 
@@ -157,8 +162,8 @@ class Excursions(NamedTuple):
                 if len(before := future(lead[:steps])) == 0 or not any(before[-1][2] + before[-1][3]):
                     break
                 steps = len(before) - 1
-            if self.way == "deep copy":
-                _require_inert(envs.env(0))
+            copied = {"hooks": snapshots.down_to_hooks(envs.env(0))[:-1], "deep copy": layers(envs.env(0))}
+            _require_inert(copied.get(self.way, []))
             began = time.perf_counter()
             with self.away(rows):
                 foreseen = future(trial)
@@ -173,11 +178,11 @@ class Excursions(NamedTuple):
         return self._replace(step_seconds=step, return_seconds=back)
 
 
-def _require_inert(env: Any) -> None:
+def _require_inert(copied: list[Any]) -> None:
     """The copy of a client would close the real one's connection when it is dropped."""
-    for layer in layers(env):
+    for layer in copied:
         for name, value in vars(layer).items():
-            if not (_is_bystander(value) or isinstance(value, gym.Env | gym.vector.VectorEnv)):
-                for part in memory.parts_of(value, outside=layer).values():
+            if not (_is_bystander(value) or any(value is inner for inner in layers(layer))):
+                for part in (value, *memory.parts_of(value, outside=layer).values()):
                     if hasattr(type(part), "__del__") and not _is_bystander(part):
                         raise Unfaithful(f"its {name} holds a {type(part).__name__}, which is not safe to copy")

@@ -35,7 +35,7 @@ class Singles(Envs):
                     returned = self.envs[row].reset(seed=seed)
                     break
                 except Exception as error:
-                    self._rebuild(row, error)
+                    self.rebuild(row, error)
             if not (isinstance(returned, tuple) and len(returned) == 2 and isinstance(returned[1], dict)):
                 raise DaggerError("The env's reset() must return (observation, info), as in Gymnasium.")
             obs, self._infos[row] = returned
@@ -63,7 +63,7 @@ class Singles(Envs):
             except DaggerError:
                 raise
             except Exception as error:
-                self._rebuild(row, error)
+                self.rebuild(row, error)
                 crashed += (row,)
             self.trails[row].actions.append(actions[row])
             if terminated[row] or truncated[row] or row in crashed:
@@ -71,7 +71,7 @@ class Singles(Envs):
         self.obs = obs
         return Result(reward, terminated, truncated, crashed)
 
-    def _rebuild(self, row: int, error: Exception) -> None:
+    def rebuild(self, row: int, error: Exception) -> None:
         if self._remake is None:
             blame(error, "the env")
             if self._tolerance.limit:

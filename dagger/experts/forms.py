@@ -46,9 +46,13 @@ class Form:
         return not (self._is_sb3 or self._batched or inspect.isclass(self._thing) or _is_function(self._thing))
 
     @property
+    def instance(self) -> Any:
+        return self._thing if self.is_one_object else None
+
+    @property
     def shared_object(self) -> Any:
         """An instance with no `reset` is taken to have no memory, and serves every env."""
-        return self._thing if self.is_one_object and not hasattr(self._thing, "reset") else None
+        return None if hasattr(self._thing, "reset") else self.instance
 
     @property
     def needs_single_env(self) -> bool:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dagger.config import Choosing
+from dagger.config import Choosing, Task
 from dagger.errors import DaggerError
 from dagger.experts.forms import Form
 from dagger.naming import Call, find, made, name_of, short_names
@@ -13,7 +13,6 @@ from dagger.scoring import Score
 MOST = 127  # teachers, whose numbers the dataset keeps in a byte
 HORIZON, STEPS = 4.0, (20, 100)  # s; the fewest and most steps, since render_fps is often a guess
 CHOICES = 8  # in the time of one horizon
-_SETTINGS = ("selector", "selector_kwargs", "horizon", "interval", "score", "auditions")
 
 
 class Lineup:
@@ -55,10 +54,14 @@ def form_for(expert: Any, settings: Choosing, panel: bool = False) -> Form | Lin
     if isinstance(expert, list | tuple) or panel or settings.selector is not None:
         experts = list(expert) if isinstance(expert, list | tuple) else [expert]
         return Lineup(experts, settings, "lookahead" if panel or len(experts) > 1 else "fixed")
-    for name in _SETTINGS:
+    refuse_choosing(settings)
+    return Form(expert, settings.expert_kwargs)
+
+
+def refuse_choosing(settings: Choosing) -> None:
+    for name in sorted(Choosing.model_fields.keys() - Task.model_fields.keys()):
         if getattr(settings, name) not in (None, {}):
             raise DaggerError(f"{name} belongs to a panel. Pass a list of experts, or repeat --expert.")
-    return Form(expert, settings.expert_kwargs)
 
 
 def timing(settings: Choosing, hz: float) -> tuple[int, int]:

@@ -8,6 +8,7 @@ import numpy as np
 from dagger import memory, seeds, spaces
 from dagger.config import Choosing
 from dagger.envs.base import Envs
+from dagger.envs.excursions import Lost
 from dagger.errors import DaggerError, Tolerance, blame
 from dagger.experts.expert import Expert
 from dagger.experts.forms import Form
@@ -58,6 +59,8 @@ class Panel(Expert):
 
     def answer(self, obs: Obs, asked: Array, live: Array, proposal: Array | None = None) -> Answer:
         self._choose(obs, asked)
+        if self.envs.lost:
+            return self._silence
         action, given, teacher = (blank.copy() for blank in self._silence)
         for number, one in enumerate(self._teachers):
             said = one.answer(obs, asked & (self._chosen == number), live, proposal)
@@ -68,8 +71,13 @@ class Panel(Expert):
         return Answer(action, given, teacher)
 
     def _choose(self, obs: Obs, wanted: Array, compare: bool = False) -> None:
-        if not len(rows := (wanted & (self._chosen == NOBODY)).nonzero()[0]):
-            return
+        if len(rows := (wanted & (self._chosen == NOBODY)).nonzero()[0]) and not self.envs.lost:
+            try:
+                self._chosen[rows] = self._choice(obs, rows, compare)
+            except Lost:
+                self.envs.lost = True
+
+    def _choice(self, obs: Obs, rows: Array, compare: bool) -> Array:
         choose, self._advantage[rows] = self._lineup.choose, -np.inf
         with self._look.at(rows) if self._look else nullcontext() as ahead:
             infos = [self.envs.info(row) for row in rows.tolist()] if "info" in choose.wants else None
@@ -78,7 +86,7 @@ class Panel(Expert):
             if ahead and compare:
                 critics = np.select([chosen == one for one in set(chosen)], [ahead(one) for one in set(chosen)])
                 self._advantage[rows] = ahead(LEARNER) - critics
-        self._chosen[rows] = chosen
+        return chosen
 
     def _blamed(self, hook: Any, argument: Any) -> Any:
         try:
@@ -106,7 +114,7 @@ class Panel(Expert):
         if self._look:
             spent, self._look.queries = self._look.queries, spent
             spent[live.argmax()] += spent[~live].sum()  # a row that waits has no step to record them with
-        return {"chosen": self._standing, "lookahead_queries": spent, "position": self.envs.positions()}
+        return {"chosen": self._standing, "lookahead_queries": spent, "xy": self.envs.positions()}
 
     @property
     def remembers(self) -> bool:

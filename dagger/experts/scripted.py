@@ -46,7 +46,7 @@ class Scripted(Expert):
         self._labels = Labels(envs.action_space, self.name)
         self._in_hand: tuple[Obs, dict[int, Any]] = (envs.obs, {})
         self._teachers = np.zeros(envs.size, np.int8)
-        self._may_abstain, self.judges = may_abstain, "proposal" in self.wants
+        self.may_abstain, self.judges = may_abstain, "proposal" in self.wants
         self._proposal: Array | None = None
 
     def _driver(self, row: int) -> Driver:
@@ -85,7 +85,7 @@ class Scripted(Expert):
         self._each([driver.act for driver in self._drivers], obs, unanswered, said, self._tolerance)
         if self._guard and self._guard.after():
             self._guard = None
-        rows, labels = self._checked(*self._answered(said, rows) if self._may_abstain else (said, rows))
+        rows, labels = self._checked(*self._answered(said, rows) if self.may_abstain else (said, rows))
         if len(rows) == self.envs.size and not held:  # the usual case, and in order
             return Answer(labels.astype(self._silence.action.dtype), asked, self._teachers)
         action, given, teacher = (blank.copy() for blank in self._silence)

@@ -13,7 +13,8 @@ from dagger.envs.base import Envs
 from dagger.envs.singles import Singles
 from dagger.envs.source import Source
 from dagger.errors import DaggerError, Tolerance, log
-from dagger.experts.panel import seated
+from dagger.experts.forms import Form
+from dagger.experts.scripted import Scripted
 from dagger.learners.policy import Blank
 from dagger.live.console import Console
 from dagger.live.course import Course
@@ -84,8 +85,8 @@ def sit(wish: Driving, console_for: Callable[[Envs], Console], clock: Clock | No
 
 def _rollout(job: Job, envs: Envs, console: Console, tolerance: Tolerance) -> Rollout:
     config, gate = job.config, gate_for(job.config)
-    how = {"checks": False, "may_abstain": True}
-    expert = seated(job.form, envs, config, tolerance, 0, **how) if job.form else Person(envs, console)
+    form = job.form if isinstance(job.form, Form) else None
+    expert = Scripted(form, envs, tolerance, checks=False, may_abstain=True) if form else Person(envs, console)
     gate.seat(1, envs.action_space, rng := np.random.default_rng([config.seed, seeds.GATE]))
     gate.meet(envs.hz, expert.judges)
     gate.start(0, rng)
