@@ -10,7 +10,6 @@ from dagger import seeds
 from dagger.config import Config, Task
 from dagger.data.dataset import Dataset
 from dagger.defaults import Facts, Plan
-from dagger.envs.outcomes import FAILURE
 from dagger.errors import DaggerError, blame
 from dagger.experts.lineup import Lineup, timing
 from dagger.learners.policy import Policy
@@ -18,7 +17,7 @@ from dagger.memory import Memory, Unfaithful
 from dagger.methods import gate_for
 from dagger.progress import Progress
 from dagger.run import AUDITIONS, Run
-from dagger.scoring import RUIN, Score, Stretches
+from dagger.scoring import RUIN, Endings, Score, Stretches
 from dagger.selectors import Selector
 from dagger.spaces import Array
 
@@ -87,29 +86,28 @@ def hold(
 
 
 def _scored(run: Run, horizon: int, score: Score) -> Auditions:
-    """Each step's stretch runs on through a change of teacher: leaving those out would keep only such as crashed."""
+    """A stretch that its turn cuts short repeats itself. To leave those out would keep only such as crashed."""
     dataset, episodes = run.dataset, run.dataset.episodes
     order = np.argsort(dataset["episode"], kind="stable")
-    episode, reward, teacher, terminated = (
-        dataset[name][order] for name in ("episode", "reward", "teacher", "terminated")
+    episode, reward, chosen, terminated = (
+        dataset[name][order] for name in ("episode", "reward", "chosen", "terminated")
     )
-    last = episode.searchsorted(episode, "right") - 1
-    left = last - np.arange(len(order)) + 1
-    failed = episodes["outcome"][episodes["episode"].searchsorted(episode)] == FAILURE
-    ended = failed | terminated[last]
-    if not ended.all():  # a stretch that time cuts short says little
-        horizon = max(min(horizon, int(np.median(left[~ended]))), 1)
-    starts = np.flatnonzero((teacher >= 0) & (ended | (left >= horizon)))
-    steps = np.minimum(left[starts], horizon)
-    windows = np.lib.stride_tricks.sliding_window_view(np.append(reward, np.zeros(horizon)), horizon)
-    rewards = windows[starts] * (np.arange(horizon) < steps[:, None])
-    actions = dataset["action"]
+    turn = np.cumsum((np.diff(episode, prepend=-1) != 0) | (np.diff(chosen, prepend=-1) != 0))
+    starts = np.flatnonzero(dataset["labelled"][order])
+    last = turn.searchsorted(turn[starts], "right") - 1
+    own, final = last - starts + 1, np.diff(episode, append=-1) != 0
+    (endings := Endings()).see(reward[~final])
+    outcome = episodes["outcome"][episodes["episode"].searchsorted(episode[starts])]
+    within = final[last] & (own <= horizon)
+    failed, arrived = (mask & within for mask in endings(outcome, terminated[last], reward[last]))
+    steps = np.where(failed | arrived, own, horizon)
+    places = starts[:, None] + np.arange(horizon) % own[:, None]
+    rewards, actions = reward[places] * (np.arange(horizon) < steps[:, None]), dataset["action"]
 
     def details(name: str, i: int) -> Any:
-        rows = order[starts[i] : starts[i] + steps[i]]
+        rows = order[places[i, : steps[i]]]
         return dataset.observations(rows) if name == "obs" else actions[rows]
 
-    cost = RUIN * (float(abs(rewards).sum(1).mean()) or 1.0)  # a regression can take no cost that dwarfs the rest
-    scores = score(Stretches(rewards, steps, failed[starts] & (left[starts] <= horizon), details), cost)
-    turn = np.cumsum((np.diff(episode, prepend=-1) != 0) | (np.diff(teacher, prepend=-1) != 0))
-    return Auditions(dataset, run.policy, order[starts], teacher[starts], scores, turn[starts])
+    stake = RUIN * (float(abs(rewards).sum(1).mean()) or 1.0)  # a regression can take none that dwarfs the rest
+    scores = score(Stretches(rewards, steps, failed, arrived, details), stake)
+    return Auditions(dataset, run.policy, order[starts], chosen[starts], scores, turn[starts])

@@ -189,7 +189,8 @@ def _on_scores(score: Evaluation, chance: Evaluation, steps: int) -> list[str]:
     advice = []
     if set(score.outcomes + chance.outcomes) == {UNKNOWN}:
         advice.append('There is no success rate. Put "is_success" in info, or pass success= or failure=.')
-    if chance.mean_return is not None and score.mean_return <= chance.mean_return and any(chance.returns):
+    safer = (score.success_rate or 0) > (chance.success_rate or 0)  # where steps cost, an early crash pays
+    if chance.mean_return is not None and score.mean_return <= chance.mean_return and any(chance.returns) and not safer:
         advice.append("The expert scores no better than random actions. Check its signs, units and action order.")
     elif score.success_rate is not None and score.success_rate < 0.5:
         advice.append("The expert fails most episodes, and a learner seldom does better than its expert.")

@@ -96,9 +96,8 @@ def separate_envs(space: Space, source: Source, form: Form | Lineup | None) -> i
 
 def batched_envs(config: Config, gate: Gate) -> int:
     """As many as still get some way along their episodes in each round."""
-    usual, each = (
-        (SPARING_BATCHED_LABELS, 30) if gate.sparing else (BATCHED_LABELS, 125 if METHODS[config.method].panel else 250)
-    )
+    each = 125 if METHODS[config.method].panel else 250
+    usual, each = (SPARING_BATCHED_LABELS, 30) if gate.sparing else (BATCHED_LABELS, each)
     return int(np.clip((config.labels_per_round or usual) // (each * config.workers), 4, WIDEST))
 
 

@@ -118,6 +118,8 @@ def summary(run: Run) -> str:
     else:
         success = "no success signal" if best["success_rate"] is None else f"{best['success_rate']:.0%} success"
         lines = [f"Kept round {best['round']}: {success} and a mean return of {best['mean_return']:.1f} in validation."]
+    if run.history[-1]["loss"] is None:
+        lines.append("The last round found nothing to correct.")
     if best["loss"] is not None:
         lines.append(f"Its loss is {best['loss']:.4f}, against {best['constant_loss']:.4f} for a constant action.")
     if run.risk_threshold:

@@ -1,6 +1,7 @@
 """Looking ahead never disturbs the real episode."""
 
 import gc
+import random
 
 import gymnasium as gym
 import numpy as np
@@ -106,6 +107,19 @@ class Thrifty(Forgetful):
         return *result, self.info
 
 
+class Gusty(Lane):
+    """Now and then it draws on the global streams."""
+
+    def reset(self, *, seed=None, options=None):
+        random.seed(seed)
+        np.random.seed(seed % 2**32)  # noqa: NPY002
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        self.x += (random.random() < 0.03) / 2 - (np.random.rand() < 0.03) / 2  # noqa: NPY002
+        return super().step(action)
+
+
 class Geared(Lane):
     def __init__(self):
         super().__init__()
@@ -133,6 +147,7 @@ TASKS = {
     "deep copy": (Lane, MEMORIES),
     "wrapper": (lambda: Counted(gym.wrappers.TimeLimit(Lane(), 17)), MEMORIES),
     "hooks": (lambda: Counted(Forgetful()), MEMORIES),
+    "global streams": (Gusty, MEMORIES),
     "reused info": (Thrifty, [lambda info: [-info["x"]], centre]),
     "a part of the env": (Geared, [Holder, centre]),
     **{mode.name: (lanes(mode), MEMORIES) for mode in gym.vector.AutoresetMode},

@@ -10,6 +10,7 @@ from toys import Integrator, Lane, Trouble, centre, differences, episodes_of, sp
 
 import dagger
 from dagger import DaggerError, defaults, pictures
+from dagger.cli.flags import over as flags_over
 from dagger.config import Choosing
 from dagger.envs.source import Source
 from dagger.errors import Tolerance
@@ -99,6 +100,54 @@ def test_a_score_of_ones_own_replaces_the_reward():
     assert observed([3, 7, 5], 6, horizon=2, score=near_five) == (2, 5, -2)
 
 
+class Journey(gym.Env):
+    """The goal is 30 away. A step of more than 2 is a crash, which the env tells only if it is `frank`."""
+
+    observation_space, action_space = spaces.Box(0, 40, (1,)), spaces.Box(0, 3, (1,))
+
+    def __init__(self, pay, frank):
+        self.pay, self.frank = pay, frank
+
+    def reset(self, *, seed=None, options=None):
+        self.x, self.t = 0.0, 0
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        self.x, self.t = self.x + float(action[0]), self.t + 1
+        crashed = bool(action[0] > 2 and self.t % 3 == 0)
+        arrived = self.x >= 30 and not crashed
+        info = {"is_success": arrived} if self.frank else {}
+        return np.float32([self.x]), self.pay(float(action[0]), arrived), crashed or arrived, self.t == 60, info
+
+
+@pytest.mark.parametrize(
+    ("pay", "frank", "paces"),
+    [
+        (lambda pace, arrived: -1.0, True, [0.1, 3, 1]),
+        (lambda pace, arrived: -1.0, False, [0.1, 1]),
+        (lambda pace, arrived: 0.0, True, [0.1, 3, 1]),
+        (lambda pace, arrived: float(arrived), False, [0.1, 3, 1]),
+        (lambda pace, arrived: pace + 100 * arrived, False, [0.1, 3, 1]),
+        (lambda pace, arrived: pace - 4 + 100 * arrived, False, [0.1, 3, 1]),
+        (lambda pace, arrived: 1 + pace / 10, True, [0.1, 3, 1]),
+    ],
+    ids=["time", "time, untold", "none", "sparse, untold", "progress, untold", "cost, untold", "staying alive"],
+)
+@pytest.mark.parametrize("selector", ["lookahead", "value"])
+def test_the_teacher_who_gets_there_is_chosen_whatever_the_rewards(out, selector, pay, frank, paces):
+    settings = {"selector": selector, "horizon": 5, "rounds": 1, "labels_per_round": 200}
+    run = train(out, lambda: Journey(pay, frank), list(map(Constant, paces)), **settings)
+    assert np.mean(run.dataset["label"] == 1) > 0.9
+
+
+def test_memory_that_cannot_be_put_back_is_pointed_out(out, caplog):
+    seen = []
+    train(out / "a", expert=[Integrator, spy(seen)], horizon=3)
+    assert not caplog.text
+    train(out / "b", expert=[lambda obs: seen.append(obs) or centre(obs) + len(seen) % 2 / 10, centre], horizon=3)
+    assert "make it a class" in caplog.text
+
+
 SIDES = {"labels_per_round": 400, "steps": 400, "size": 32, "num_envs": 8, "horizon": 4, "rounds": 3}
 
 
@@ -123,8 +172,7 @@ def test_oil_labels_only_where_the_learner_is_behind(out):
 @pytest.mark.parametrize("method", METHODS)
 def test_any_selector_goes_with_any_gate_and_labels_name_their_teacher(out, method, selector):
     teachers = [centre, lambda obs: centre(obs) / 2]
-    timing = {"horizon": 3} if selector in ("lookahead", "value") else {}
-    data = train(out, expert=teachers, method=method, selector=selector, num_envs=3, steps=5, **timing).dataset
+    data = train(out, expert=teachers, method=method, selector=selector, num_envs=3, steps=5, horizon=3).dataset
     labelled = data["labelled"]
     said = [teachers[teacher](obs) for teacher, obs in zip(data["teacher"], data["obs"], strict=True)]
     assert labelled.any() and np.array_equal(data["label"][labelled], np.array(said)[labelled])
@@ -150,8 +198,9 @@ def test_the_controls_keep_to_one_teacher_or_draw_one_each_interval(out):
     assert (turns == turns[:, :1]).all() and 0.3 < turns.mean() < 0.7
 
 
-def test_a_teacher_with_memory_watches_while_others_answer(out):
-    run = train(out, expert=[Integrator, centre], selector="random", interval=2, eval_episodes=0)
+@pytest.mark.parametrize("teachers", [[Integrator, centre], [Integrator()] * 2])
+def test_a_teacher_with_memory_watches_while_others_answer(out, teachers):
+    run = train(out, expert=teachers, selector="random", interval=2, eval_episodes=0)
     for obs, label, teacher in zip(*(episodes_of(run, name) for name in ("obs", "label", "teacher")), strict=True):
         wanted = np.clip(-obs[:, 0] - 0.1 * obs[:, 0].cumsum(), -1, 1)
         assert np.allclose(label[teacher == 0, 0], wanted[teacher == 0], atol=1e-5)
@@ -202,7 +251,7 @@ def test_a_changed_panel_is_not_resumed(out):
 
 def test_teachers_can_join_a_run_but_not_change_places(out):
     train(out, Sides, left)
-    run = train(out, Sides, [left, right], rounds=3, horizon=2, accept_changes=True)
+    run = train(out, Sides, [left, right], rounds=3, horizon=2, labels_per_round=200, accept_changes=True)
     assert (run.teachers, set(run.dataset.of_round(2, "teacher"))) == (["left", "right"], {0, 1})
     for teachers in ([right, left], [left], left):
         with pytest.raises(DaggerError, match="name teachers by their places"):
@@ -268,7 +317,6 @@ class Stray(dagger.Selector):
         ({"selector": Stray}, "gave 2, but must give a teacher's number, from 0 to 1"),
         ({"selector": Lane}, "choose"),
         ({"selector": "fixed", "selector_kwargs": {"teacher": "middle"}}, "no teacher 'middle'. It has left, right"),
-        ({"selector": "random", "horizon": 5}, "has no use for it"),
         ({"expert": left, "horizon": 5}, "belongs to a panel"),
         ({"score": lambda rewards: rewards}, "one finite number"),
         ({"score": lambda infos: 0, "selector": "value"}, "cannot be given infos"),
@@ -318,4 +366,6 @@ def test_expert_repeats_on_the_command_line_with_a_table_for_each():
     flags = ["--expert", "pid", "--expert", "pid", "--expert-kwargs", '[{"speed": 5}, {"speed": 15}]']
     run, _ = command(*flags, "--expert-kwargs", "clearance=1.3")
     assert run.settings["expert_kwargs"] == [{"speed": 5, "clearance": 1.3}, {"speed": 15, "clearance": 1.3}]
+    with pytest.raises(DaggerError, match="given twice"):
+        flags_over({}, {"expert": ["pid", "pid"], "expert_kwargs": ["speed=5", "speed=15"]})
     assert len(set(run.teachers)) == 2 and np.mean(run.dataset["teacher"] == 1) > 0.8

@@ -45,7 +45,14 @@ def over(base: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     if len(given.get("expert", ())) == 1:
         settings["expert"] = given["expert"][0]
     for name in {"env_kwargs", "expert_kwargs", "gate_kwargs", "selector_kwargs"} & given.keys():
-        settings[name] = reduce(_merged, (_keywords(name, text) for text in given[name]), base.get(name))
+        tables = [_keywords(name, text) for text in given[name]]
+        keys = [key for table in tables if isinstance(table, dict) for key in table]
+        if name == "expert_kwargs" and isinstance(settings.get("expert"), list) and len(set(keys)) < len(keys):
+            raise DaggerError(
+                "--expert-kwargs go to every teacher, and a key is given twice. For a table each, give one list, as "
+                """'[{"speed": 6}, {"speed": 9}]'."""
+            )
+        settings[name] = reduce(_merged, tables, base.get(name))
     return settings
 
 

@@ -1,6 +1,7 @@
 """Leaving an episode to try another future, and coming back. It happens in place, so no second env is ever opened."""
 
 import copy
+import random
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -57,6 +58,14 @@ def _is_bystander(value: Any) -> bool:
 
 
 @contextmanager
+def _global_streams() -> Iterator[None]:
+    numpys, pythons = np.random.get_state(), random.getstate()  # noqa: NPY002
+    yield
+    np.random.set_state(numpys)  # noqa: NPY002
+    random.setstate(pythons)
+
+
+@contextmanager
 def _by_hooks(envs: Envs, row: int) -> Iterator[None]:
     """The env's own counters and random streams are put back too, since hooks so often forget them."""
     if not (stack := snapshots.down_to_hooks(envs.env(row))):
@@ -79,7 +88,7 @@ def _by_copy(envs: Envs, row: int) -> AbstractContextManager[None]:
 @contextmanager
 def _by_replay(envs: Envs, row: int) -> Iterator[None]:
     if not isinstance(envs, Singles):
-        raise Unfaithful("a vector env's rows cannot be replayed one by one")
+        raise Unfaithful("a vector env's rows cannot be replayed one by one, so pass the factory of a single env")
     env, trail, last = envs.env(row), envs.trails[row], envs.digest(row)
     actions = np.array(trail.actions)
     yield
@@ -132,7 +141,7 @@ class Excursions(NamedTuple):
         trips = [WAYS[self.way](envs, row) for row in (rows.tolist() if isinstance(envs, Singles) else [0])]
         try:
             with ExitStack() as stack:
-                for trip in (*trips, envs.bookmarked()):
+                for trip in (_global_streams(), *trips, envs.bookmarked()):
                     stack.enter_context(trip)
                 yield
                 if rebuilds != envs.rebuilds:

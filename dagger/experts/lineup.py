@@ -1,5 +1,6 @@
 """A list of experts and their selector, as the user gave them."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,12 @@ class Lineup:
             raise DaggerError(f"A panel has from 1 to {MOST} teachers, but expert lists {len(experts)}.")
         if len(kwargs) != len(experts):
             raise DaggerError(f"expert_kwargs lists {len(kwargs)} tables, but there are {len(experts)} teachers.")
-        self.forms = [Form(*teacher) for teacher in zip(experts, kwargs, strict=True)]
+        self.forms: list[Form] = []
+        for expert, own in zip(experts, kwargs, strict=True):
+            form = Form(expert, own)
+            if hasattr(form.instance, "watch") and any(form.instance is other.instance for other in self.forms):
+                form = Form(copy.deepcopy(expert), own)  # or one memory would see each step twice
+            self.forms.append(form)
         self.names = short_names([form.name for form in self.forms])
         self.name, self.origin = ", ".join(self.names), tuple(form.origin for form in self.forms)
         self.is_one_object = any(form.is_one_object for form in self.forms)
@@ -42,11 +48,6 @@ class Lineup:
         self.choose = Call(self.selector.choose, "obs", ["rows", "info", "ahead"])
         self.looks_ahead, self.studies = "ahead" in self.choose.wants, hasattr(self.selector, "study")
         Score(settings.score)  # so that a faulty one is refused at once
-        uses = dict.fromkeys(("horizon", "score"), self.looks_ahead or self.studies) | {"auditions": self.studies}
-        for name, used in uses.items():
-            if not used and getattr(settings, name) is not None:
-                owners = "value" if name == "auditions" else "lookahead and value"
-                raise DaggerError(f"{name} belongs to the selector {owners}; {self.selector_name} has no use for it.")
 
 
 def form_for(expert: Any, settings: Choosing, panel: bool = False) -> Form | Lineup:

@@ -64,6 +64,8 @@ class Panel(Expert):
         action, given, teacher = (blank.copy() for blank in self._silence)
         for number, one in enumerate(self._teachers):
             said = one.answer(obs, asked & (self._chosen == number), live, proposal)
+            if self._look and not one.judges:
+                self._look.confirm(number, said)
             action[said.given], given[said.given], teacher[said.given] = said.action[said.given], True, number
         self._clock, self._standing = (self._clock + 1) % self._interval, self._chosen.copy()
         if not self._clock:
@@ -121,14 +123,15 @@ class Panel(Expert):
         return any(teacher.remembers for teacher in self._teachers)
 
     def save(self) -> list[Any]:
-        choices = memory.capture([self._clock, self._chosen, self._advantage, self._look and self._look.record.sums])
+        seen = [self._look.record.sums, self._look.endings.span] if self._look else []
+        choices = memory.capture([self._clock, self._chosen, self._advantage, *seen])
         return [choices, self._memory.save(), *(teacher.save() for teacher in self._teachers)]
 
     def load(self, saved: list[Any], running: Array) -> Array:
         choices, selector, *teachers = saved
-        self._clock, self._chosen, self._advantage, record = memory.restore(choices)
+        self._clock, self._chosen, self._advantage, *seen = memory.restore(choices)
         if self._look:
-            self._look.record.sums = record
+            self._look.record.sums, self._look.endings.span = seen
         loaded: Array = np.all(
             [one.load(state, running) for one, state in zip(self._teachers, teachers, strict=True)], 0
         )

@@ -1,6 +1,7 @@
 """The controls. A selector that does not beat them has chosen nothing."""
 
 from dagger.errors import DaggerError
+from dagger.naming import short_names
 from dagger.selectors.base import Selector
 from dagger.spaces import Array
 
@@ -12,9 +13,9 @@ class Fixed(Selector):
     def choose(self) -> int:
         if not isinstance(self.teacher, str):
             return self.teacher
-        if self.teacher not in self.teachers:
+        if (name := short_names([self.teacher])[0]) not in self.teachers:
             raise DaggerError(f"The panel has no teacher {self.teacher!r}. It has {', '.join(self.teachers)}.")
-        return self.teachers.index(self.teacher)
+        return self.teachers.index(name)
 
 
 class Random(Selector):

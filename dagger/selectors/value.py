@@ -10,6 +10,7 @@ from dagger.spaces import Array, Obs
 MEMBERS = 8
 STRETCHES = 40_000  # the most that are learned from
 SURE = 1.5  # standard deviations of the members, by which a teacher must beat the best on average
+LEAST = 0.05  # standard deviations of the scores, by which it must too: members share their small errors
 
 
 class Value(Selector):
@@ -31,7 +32,7 @@ class Value(Selector):
         def choose(obs: Obs) -> Array:
             features = policy.propose(obs).features
             values = np.stack([probes.values(member, features) for member in members])
-            gains = values[..., heard] - values[..., [usual]]
+            gains = values[..., heard] - values[..., [usual]] - LEAST * (heard != usual)
             chosen: Array = heard[(gains.mean(0) - SURE * gains.std(0)).argmax(1)]
             return chosen
 
