@@ -155,10 +155,14 @@ class Excursions(NamedTuple):
         rows = np.arange(1 if isinstance(envs, Singles) else envs.size)
         lead, trial, other = np.array([[[space.sample()] * envs.size for _ in range(PROBE_STEPS)] for _ in range(3)])
 
+        stepping, returning = list[float](), list[float]()
+
         def future(actions: Array) -> list[Any]:
             seen = []
             for action in actions:
+                began = time.perf_counter()
                 result = envs.step(action, np.arange(envs.size) < len(rows))
+                stepping.append(time.perf_counter() - began)
                 seen.append([spaces.digest(envs.obs), *(part.tolist() for part in result[:3])])
                 if (result.terminated | result.truncated).any():
                     break
@@ -173,17 +177,16 @@ class Excursions(NamedTuple):
                 steps = len(before) - 1
             copied = {"hooks": snapshots.down_to_hooks(envs.env(0))[:-1], "deep copy": layers(envs.env(0))}
             _require_inert(copied.get(self.way, []))
-            began = time.perf_counter()
             with self.away(rows):
                 foreseen = future(trial)
                 ended = time.perf_counter()
-            returned = time.perf_counter()
+            returning.append(time.perf_counter() - ended)
             with self.away(rows):
                 future(other)
             if future(trial) != foreseen:
                 raise Unfaithful("the same actions then lead to other observations or rewards")
-        step = (ended - began) / len(foreseen) / len(rows)
-        back = USUAL_REPLAY * step if self.way == "replay" else (returned - ended) / len(rows)
+        step = float(np.median(stepping)) / len(rows)  # so that no passing stall decides which selector is used
+        back = USUAL_REPLAY * step if self.way == "replay" else min(returning) / len(rows)
         return self._replace(step_seconds=step, return_seconds=back)
 
 
