@@ -1,6 +1,6 @@
 """Learning from a panel, beside its teachers and the controls. Real circuits are read from $DAGGER_DATA/tracks.
 
-python benchmarks/teachers.py [flawed | excellent | racetrack ...] [--seeds 0 1 2 3 4]
+python benchmarks/teachers.py [oil | controls | excellent | racetrack ...] [--seeds 0 1 2 3 4]
 """
 
 import argparse
@@ -17,6 +17,7 @@ from main_job import CIRCUITS, command
 
 import dagger
 from dagger.config import BUILT_IN_PANEL
+from dagger.defaults import BATCHED_PANEL
 from dagger.naming import find
 from dagger_envs.car import TICK
 from dagger_experts.teachers import BRISK
@@ -26,12 +27,7 @@ sys.path.append(str(Path(__file__).parents[1] / "examples"))
 import highway
 
 SECONDS = 40
-AS_OIL = {
-    "size": 96,
-    "eval_episodes": 300,
-    "num_envs": 128,
-    "progress": False,
-}  # so that the controls differ in no more
+AS_OIL = BATCHED_PANEL | {"steps": 3000, "num_envs": 128, "progress": False}  # the same learner, for the controls
 Driver = Callable[[Any, np.ndarray], np.ndarray]
 
 
@@ -70,15 +66,18 @@ def report(name: str, found: Any, *more: str) -> None:
     print("|", " | ".join([name, *cells, *more]), "|", flush=True)
 
 
-def flawed(folder: Path, seeds: list[int]) -> None:
+def controls(folder: Path, seeds: list[int]) -> None:
     found = {name: teacher(name) for name in BUILT_IN_PANEL}
     for name, own in found.items():
         report(f"`{name}`", own)
     best = max(found, key=lambda name: found[name][1])
-    controls = {f"DAgger on `{best}`": {"expert": best}, "the random control": {"method": "oil", "selector": "random"}}
-    for name, settings in controls.items():
+    others = {f"DAgger on `{best}`": {"expert": best}, "the random control": {"method": "oil", "selector": "random"}}
+    for name, settings in others.items():
         runs = (dagger.train(seed=seed, out=folder / f"{name}-{seed}", **settings, **AS_OIL) for seed in seeds)
         report(name, list(map(learner, runs)))
+
+
+def oil(folder: Path, seeds: list[int]) -> None:
     for seed in seeds:
         flags = ["--method", "oil", "--seed", str(seed), "--no-progress", "--out", str(out := folder / f"oil-{seed}")]
         seconds, _ = command("train", *flags, cache=folder)
@@ -112,7 +111,7 @@ def racetrack(folder: Path, seeds: list[int]) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (flawed, excellent, racetrack)}
+    parts = {part.__name__: part for part in (oil, controls, excellent, racetrack)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=parts)
     parser.add_argument("--seeds", type=int, nargs="*", default=range(5))

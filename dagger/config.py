@@ -130,6 +130,9 @@ class Learning(Task):
     loss: Literal["huber", "mse", "l1"] = setting("huber", "for continuous actions: huber, mse or l1")
     anticipate: Whole | None = setting(None, "following labels that each is averaged with, against a hand's lag")
     lasso: Level | None = setting(None, "how hard the weights on the members' inputs are pulled to zero")
+    refresh: Annotated[Level, Field(le=1)] | None = setting(
+        None, "how far members go back to random weights each round"
+    )
     mirror: bool = setting(True, "learn from mirrored rows too, where the env has mirror()")
 
     out: Annotated[Path | None, FREE] = setting(None, "the run's folder; naming it again resumes")

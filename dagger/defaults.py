@@ -29,6 +29,7 @@ LARGE_FRAME = 8192  # bytes, above which a gate that skips steps does not store 
 LEAST_PATIENCE = 100  # steps
 HAND = 0.15  # s over which a driver's labels are averaged for fitting
 LASSO = 0.1  # with few labels, or many teachers', a vector's idle numbers would be learned by heart
+BATCHED_PANEL = {"rounds": 8, "eval_episodes": 300, "size": 128, "lasso": 0.03, "refresh": 0.5}
 SLOW = 20 * 60  # s of looking ahead, past which a run does without it by default
 ROUND_SECONDS = {"bc": 30.0, "hg": 2.0, "rewind": 9.0}  # of a driver's labels that close a round
 
@@ -80,6 +81,7 @@ class Plan(NamedTuple):
     loss: str
     anticipate: int
     lasso: float
+    refresh: float
     device: str
 
 
@@ -135,24 +137,26 @@ def plan(config: Config, source: Source, facts: Facts) -> Plan:
         leaf.of(spaces.blank(facts.observation_space, 1)).nbytes for leaf in spaces.images(facts.observation_space)
     )
     thorough = min(labels * (1 if images else 2), 500) * facts.sparing  # costly labels are worth a longer fit
-    hurried = facts.batched and not method.panel  # with no looking ahead, the learner sets the pace
     chosen: dict[str, Any] = {
         "rounds": 20 if facts.sparing else 10,
         "labels_per_round": labels,
-        "eval_episodes": 100 if hurried else 300 if facts.batched else None,
+        "eval_episodes": 100 if facts.batched else None,
         "keep_frames": config.gate is not None or not skips or frame <= LARGE_FRAME,
         "learner": learner,
         "members": 3,
         "bootstrap": False,
         "dropout": 0.0,
         "anticipate": 0,
+        "refresh": 0.0,
         "lasso": LASSO * (facts.may_run_dry and learner == VECTORS_ONLY),
-        "size": 64 if hurried else 96,
+        "size": 64 if facts.batched else 96,
         "steps": int(np.clip(max(labels // (3 if images else 2), thorough), 100, 1500)),
         "batch": 64 if images else 128,
         "rate": 1e-3 if images else 5e-3,
         "network_rate": 1e-3 if learner == "cnn" else 3e-4,
     }
+    if facts.batched and method.panel and not images:  # looking ahead sets the pace, and several styles are hard to fit
+        chosen |= BATCHED_PANEL | {"steps": int(np.clip(labels // 2, 100, 3000))}
     given = {name: value for name in Plan._fields if (value := getattr(config, name)) is not None}
     return Plan(**{**chosen, **method.learner, **inherited, **given})
 

@@ -101,6 +101,8 @@ class Episodes:
         """Start episodes in the rows that have none, and return those rows. The round has `room` for more labels."""
         if self.starts.next >= self.starts.stop or np.count_nonzero(self.rows.running) == self.envs.size:
             return None
+        if expert.holds_starts and self.rows.running.any():
+            return None
         rows = self.envs.startable(~self.rows.running).nonzero()[0]
         numbers = self.starts.next + self.starts.stride * np.arange(len(rows))
         rows, numbers = rows[numbers < self.starts.stop], numbers[numbers < self.starts.stop]

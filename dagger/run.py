@@ -24,6 +24,7 @@ _UNSAID |= dict.fromkeys(("onset", "lead", "stretch", "run_up", "policy")) | {
     "demos": [],
     "anticipate": 0,
     "lasso": 0.0,
+    "refresh": 0.0,
 }
 _UNSAID |= dict.fromkeys(("selector", "horizon", "interval", "score", "auditions")) | {"selector_kwargs": {}}
 

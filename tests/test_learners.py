@@ -160,3 +160,9 @@ def test_map_coordinates_keep_their_detail(out):
 
     run = train(out, Far, lambda env: [-0.5 * env.x], steps=300, labels_per_round=200)
     assert run.policy.predict([5.4e6 + 0.2])[0] == pytest.approx([-0.1], abs=0.01)
+
+
+def test_refresh_moves_the_members_part_of_the_way_back_to_random_weights(out):
+    run = train(out, refresh=0.5, steps=1, rate=1e-9, size=64)
+    before, after = (run.policy_of(round).layers[1].ravel() for round in (0, 1))
+    assert np.polyfit(before, after, 1)[0] == pytest.approx(0.5, abs=0.03)

@@ -22,6 +22,11 @@ class Expert:
         self._silence = Answer(spaces.blank(envs.action_space, envs.size), np.zeros(envs.size, bool), nobody)
         self.held: dict[str, Any] = {}  # what `in_hand` gave before the run was stopped
 
+    @property
+    def holds_starts(self) -> bool:
+        """Whether new episodes had better wait a few steps."""
+        return False
+
     def meet(self, learner: Learner) -> None:
         """The round's learner."""
 

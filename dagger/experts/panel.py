@@ -9,6 +9,7 @@ from dagger import memory, seeds, spaces
 from dagger.config import Choosing
 from dagger.envs.base import Envs
 from dagger.envs.excursions import Lost
+from dagger.envs.vectors import Masked
 from dagger.errors import DaggerError, Tolerance, blame
 from dagger.experts.expert import Expert
 from dagger.experts.forms import Form
@@ -41,6 +42,11 @@ class Panel(Expert):
         # All rows' choices lapse together, so that they look ahead as one batch.
         self._clock, self._chosen = 0, np.full(envs.size, NOBODY, np.int8)
         self._advantage, self._standing = np.full(envs.size, -np.inf), self._chosen.copy()
+
+    @property
+    def holds_starts(self) -> bool:
+        """Until all rows choose again, where looking ahead for one costs nearly as much."""
+        return bool(self._look and self._clock and isinstance(self.envs, Masked))
 
     def meet(self, learner: Learner) -> None:
         if self._look:

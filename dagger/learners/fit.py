@@ -64,9 +64,12 @@ def _calibrated(before: Policy, obs: Obs, labels: Array, plan: Plan, rng: np.ran
         weights["action.mean"], weights["action.spread"] = scaling(labels.reshape(len(labels), -1))
     if network and first and callable(calibrate := getattr(network.module, "calibrate", None)):
         calibrate(obs)
-    if first:
+    if first or plan.refresh:
         inputs = len(weights["obs.mean"]) + (network.size if network else 0)
-        weights |= _named(fresh_layers(plan.members, [inputs, plan.size, plan.size, policy.actions.size], rng))
+        layers = fresh_layers(plan.members, [inputs, plan.size, plan.size, policy.actions.size], rng)
+        if not first:
+            layers = [old + plan.refresh * (new - old) for old, new in zip(before.layers, layers, strict=True)]
+        weights |= _named(layers)
     weights.pop(MASKS, None)
     if plan.dropout:
         kept = rng.random((2, SAMPLES, plan.members, 1, plan.size)) >= plan.dropout
