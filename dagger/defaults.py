@@ -29,7 +29,7 @@ LARGE_FRAME = 8192  # bytes, above which a gate that skips steps does not store 
 LEAST_PATIENCE = 100  # steps
 HAND = 0.15  # s over which a driver's labels are averaged for fitting
 LASSO = 0.1  # with few labels, or many teachers', a vector's idle numbers would be learned by heart
-BATCHED_PANEL = {"rounds": 8, "eval_episodes": 300, "size": 128, "lasso": 0.03, "refresh": 0.5}
+BATCHED_PANEL = {"rounds": 7, "eval_episodes": 200, "size": 128, "lasso": 0.03, "refresh": 0.5}
 SLOW = 20 * 60  # s of looking ahead, past which a run does without it by default
 ROUND_SECONDS = {"bc": 30.0, "hg": 2.0, "rewind": 9.0}  # of a driver's labels that close a round
 
