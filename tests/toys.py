@@ -116,7 +116,8 @@ def contents(run):
 
 def differences(one, other):
     one, other = contents(one), contents(other)
-    return [name for name in one if repr(one[name]) != repr(other[name])]  # or NaN would differ from itself
+    unequal = [name for name in one if one[name] != other[name]]
+    return [name for name in unequal if repr(one[name]) != repr(other[name])]  # NaN is unequal to itself
 
 
 def episodes_of(run, column):
