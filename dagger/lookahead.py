@@ -115,9 +115,10 @@ class LookAhead:
 
     def confirm(self, teacher: int, said: Answer) -> None:
         """What a teacher says now is what it said as its look-ahead began, unless that has left a trace in it."""
-        first = self._openings.pop(teacher, said)
+        if (first := self._openings.pop(teacher, None)) is None or teacher in self._suspects:
+            return
         both = first.given & said.given
-        if teacher not in self._suspects and not np.allclose(first.action[both], said.action[both], atol=1e-3):
+        if not np.allclose(first.action[both], said.action[both], atol=1e-3):
             self._suspects.add(teacher)
             log.warning(
                 "After looking ahead, %s answers the same state otherwise. If it has memory in a closure or a global, "

@@ -1,4 +1,4 @@
-"""Bring your own selector: the reckless teacher on straights, the hesitant one in bends, and the wary one near cars.
+"""Bring your own selector: the reckless teacher on straights, and in bends the hesitant one, or near cars the wary.
 
 python examples/own_selector.py
 """
